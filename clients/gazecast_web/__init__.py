@@ -1,0 +1,1 @@
+"""The mouse-contingent player and its web apps."""

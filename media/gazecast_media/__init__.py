@@ -1,0 +1,1 @@
+"""Reading video as a player shows it, and shrinking it."""

@@ -1,0 +1,1 @@
+"""Networks, export, training, scoring and the shipped weights."""

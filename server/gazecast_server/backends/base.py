@@ -1,0 +1,52 @@
+"""What the rest of the server asks of a backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gazecast_media.picture import Picture
+from gazecast_models.manifest import Shape
+
+
+class BackendError(Exception):
+    """A backend cannot run here. The message is one sentence that names the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One frame of one stream.
+
+    slot: the stream's row of state, below the number of slots that the backend was opened with.
+    dt_s: media time since the slot's last step. 0 clears the slot first, and needs `look`.
+    look: run the backbone on this picture; otherwise the slot's last features are used.
+    prior: [map height, map width], or None with no viewers.
+    """
+
+    slot: int
+    picture: Picture
+    dt_s: float
+    look: bool
+    prior: NDArray[np.float32] | None = None
+    viewers: float = 0.0
+
+
+class Backend(Protocol):
+    """One model on one device. State stays in the backend, in slots."""
+
+    description: str
+    """The engine, device and precision, for logs and `doctor`."""
+
+    max_batch: int
+    """The most steps that one call takes."""
+
+    lanes: int
+    """How many calls may run at once, from different threads, on different slots."""
+
+    def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
+        """Advance each slot by one frame. Blocks. Returns densities, [step, height, width]."""
+        ...
+
+    def close(self) -> None: ...
