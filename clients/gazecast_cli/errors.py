@@ -1,0 +1,42 @@
+"""Which failures are the user's to read, and the sentence for each."""
+
+_EXTRAS = {
+    "aiohttp": "web",
+    "matplotlib": "train",
+    "nncf": "train",
+    "onnx": "train",
+    "onnxruntime": "train",
+    "onnxscript": "train",
+    "psutil": "bench",
+    "safetensors": "train",
+    "tensorrt": "gpu",
+    "tensorrt_rtx": "gpu",
+    "timm": "train",
+    "torch": "train",
+}
+
+
+class CommandError(Exception):
+    """A command cannot do what it was asked. The message is one sentence for the user."""
+
+
+def sentence(error: BaseException, extra: str | None = None) -> str | None:
+    """What to tell the user, or None for a fault of the program, which keeps its traceback.
+
+    extra: the one that the running command needs, if it names one.
+    """
+    if isinstance(error, BaseExceptionGroup):
+        return sentence(error.exceptions[0], extra)
+    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+        extra = extra or _EXTRAS[error.name]
+        return (
+            f"This needs {error.name}, which comes with the {extra} extra: "
+            f"pip install 'gazecast[{extra}]'."
+        )
+    if type(error).__module__.startswith("gazecast"):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, OSError):
+        return str(error) or None
+    return None

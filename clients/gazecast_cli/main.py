@@ -1,0 +1,89 @@
+"""Video in, a map of where people will look out."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from gazecast_cli import commands, errors, progress
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`).\n")
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds a command as Ctrl-C does."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    # gRPC would log each failure beside our own sentence about it.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # NumPy's matrices here are tiny, and its idle threads spin on the cores that decode.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, _terminate)
+    warnings.showwarning = _show_warning
+    command = None
+    try:
+        args = build_parser(argv[0] if argv else None).parse_args(argv or ["--help"])
+        command = args.command_module
+        command.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt as stop:
+        progress.tell("gazecast: Stopped.")
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        sentence = errors.sentence(error, getattr(command, "EXTRA", None))
+        if sentence is None or os.environ.get("GAZECAST_TRACEBACK"):
+            raise
+        progress.tell(f"gazecast: {sentence}")
+        return 1
+    return 0
+
+
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """The parser of the wanted command, or else one that lists them all."""
+    parser = _Parser(prog="gazecast", description=__doc__)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
+        text = module.__doc__ or ""
+        subparser = subparsers.add_parser(
+            name,
+            help=text.partition("\n")[0],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        subparser.set_defaults(command_module=module)
+        if name == wanted:
+            module.add_arguments(subparser)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("gazecast", version("gazecast"))
+        parser.exit()
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    progress.tell(f"gazecast: warning: {message}")

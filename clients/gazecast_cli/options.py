@@ -1,0 +1,127 @@
+"""The options of every command that predicts, and the server that they lead to."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gazecast_cli.errors import CommandError
+
+if TYPE_CHECKING:
+    import gazecast
+
+
+def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cursors",
+        type=Path,
+        metavar="FILE.csv",
+        help="where viewers pointed, with the columns time,viewer,x,y",
+    )
+    add_server_arguments(parser)
+
+
+def add_server_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        metavar="NAME|PATH",
+        help="a name from `gazecast models`, or an exported folder "
+        "(default: sam-lite, or the server's first)",
+    )
+    parser.add_argument(
+        "--threads",
+        type=positive,
+        metavar="N",
+        help="for the server inside this process (default: one for each core)",
+    )
+    add_connection_arguments(parser)
+
+
+def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("using a running server")
+    group.add_argument("--server", metavar="HOST:PORT", help="instead of one inside this process")
+    group.add_argument(
+        "--token-file",
+        type=Path,
+        metavar="FILE",
+        help="holds the server's bearer token (or set GAZECAST_TOKEN to the token)",
+    )
+    group.add_argument(
+        "--plaintext-token",
+        action="store_true",
+        help="send the token to another machine even without TLS",
+    )
+    group.add_argument("--server-tls", action="store_true", help="connect with TLS")
+    for flag, text in (
+        ("--server-ca", "the authority that signed the server's certificate; implies TLS"),
+        ("--client-cert", "your certificate, for mutual TLS"),
+        ("--client-key", "its private key"),
+    ):
+        group.add_argument(flag, type=Path, metavar="PEM", help=text)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+@contextmanager
+def connect(args: argparse.Namespace) -> Iterator[gazecast.Client]:
+    """A client of --server, or of the real server started inside this process."""
+    import gazecast
+
+    with server(args) as target, gazecast.Client(**target) as client:
+        yield client
+
+
+@contextmanager
+def server(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The arguments for a `Client` or an `AsyncClient`."""
+    from gazecast import Tls
+
+    files = (args.server_ca, args.client_cert, args.client_key)
+    tls = Tls(*files) if args.server_tls or any(files) else None
+    if args.server is not None:
+        yield {
+            "server": args.server,
+            "token": _token(args.token_file),
+            "tls": tls,
+            "plaintext_token": args.plaintext_token,
+        }
+        return
+    if tls or args.token_file:
+        raise CommandError("TLS and tokens are for a running server: name it with --server.")
+
+    from gazecast_models.catalog import DEFAULT_MODEL
+    from gazecast_server import local_server
+
+    with local_server(models=[args.model or DEFAULT_MODEL], threads=args.threads) as address:
+        # A large model may take minutes to compile, and this server cannot go missing.
+        yield {"server": address, "timeout_s": None}
+
+
+def stream_options(args: argparse.Namespace, duration_s: float | None = None) -> dict[str, Any]:
+    """--model and --cursors, for `predict` or `stream`. Give the video's length if it is known."""
+    from gazecast_media import cursor_csv
+
+    # The server inside this process has only the one model, whatever its folder is called.
+    options: dict[str, Any] = {"model": args.model} if args.server and args.model else {}
+    if path := getattr(args, "cursors", None):
+        options["cursors"] = cursor_csv.read(path)
+        if duration_s:
+            cursor_csv.check_overlap(options["cursors"], duration_s)
+    return options
+
+
+def _token(path: Path | None) -> str | None:
+    if path is None:
+        return os.environ.get("GAZECAST_TOKEN", "").strip() or None
+    words = path.read_text(encoding="utf-8-sig", errors="replace").split()
+    if len(words) != 1:
+        raise CommandError(f"{path} must hold one token and nothing else.")
+    return words[0]

@@ -1,0 +1,23 @@
+"""Running the `gazecast` command as a user does."""
+
+import subprocess
+import sys
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "gazecast_cli", *map(str, arguments)]
+
+
+def gazecast(*arguments, **options):
+    return subprocess.run(
+        command(*arguments), **{"capture_output": True, "text": True, "timeout": 300, **options}
+    )
+
+
+def assert_one_sentence(result, *words):
+    """The command failed, with one line that has these words and no traceback."""
+    assert result.returncode != 0
+    assert result.stderr.startswith("gazecast"), result.stderr
+    assert result.stderr.count("\n") == 1, result.stderr
+    for word in words:
+        assert word in result.stderr
