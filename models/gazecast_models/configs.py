@@ -1,3 +1,103 @@
 """The family of models. Each is one of two architectures at some size."""
 
-CONFIGS = dict.fromkeys(["sam-lite", "aclnet-lite", "sam-dino", "sam-resnet50", "aclnet-vgg16"])
+from dataclasses import dataclass
+from typing import Literal
+
+GRIDS = ((6, 10), (7, 9), (8, 8), (5, 12), (9, 7), (10, 6))
+"""Input heights and widths in units: wide, 4:3, square, cinema, 3:4 and tall."""
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkConfig:
+    """The sizes of one network.
+
+    backbone: a timm name. A frozen backbone is never trained, and its weights are not shipped.
+    cell_px: the input pixels to one cell of the recurrent state. A map has two values a cell.
+    neck, features, hidden: channels after the backbone, into the head, and in each ConvLSTM.
+    iterations, gaussians: SAM's attentive steps a frame, and its learned priors in each block.
+    temporal: False treats each frame as a first one, for the static-against-temporal comparison.
+    """
+
+    description: str
+    head: Literal["sam", "aclnet"]
+    backbone: str
+    unit_px: int
+    cell_px: int
+    neck: int
+    features: int
+    hidden: int
+    iterations: int = 3
+    gaussians: int = 16
+    look_every_s: float = 0.13
+    prior_sigma: float = 0.04
+    frozen_backbone: bool = False
+    int8: bool = False
+    temporal: bool = True
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        return [(rows * self.unit_px, columns * self.unit_px) for rows, columns in GRIDS]
+
+
+CONFIGS = {
+    "sam-lite": NetworkConfig(
+        "Temporal SAM with the mouse prior, on MobileNetV2; the default",
+        head="sam",
+        backbone="mobilenetv2_100.ra_in1k",
+        unit_px=32,
+        cell_px=16,
+        neck=96,
+        features=16,
+        hidden=12,
+        iterations=1,
+        gaussians=4,
+        int8=True,
+    ),
+    "aclnet-lite": NetworkConfig(
+        "ACLNet on MobileNetV2",
+        head="aclnet",
+        backbone="mobilenetv2_100.ra_in1k",
+        unit_px=32,
+        cell_px=16,
+        neck=96,
+        features=16,
+        hidden=16,
+        int8=True,
+    ),
+    "sam-dino": NetworkConfig(
+        "Temporal SAM with the mouse prior, on a frozen DINOv2; the most accurate, for GPUs",
+        head="sam",
+        backbone="vit_small_patch14_dinov2.lvd142m",
+        unit_px=42,
+        cell_px=14,
+        neck=192,
+        features=16,
+        hidden=16,
+        gaussians=8,
+        frozen_backbone=True,
+    ),
+    "sam-resnet50": NetworkConfig(
+        "Temporal SAM at its published size, on a dilated ResNet-50",
+        head="sam",
+        backbone="resnet50.a1_in1k",
+        unit_px=32,
+        cell_px=8,
+        neck=512,
+        features=512,
+        hidden=256,
+        look_every_s=0.0,
+        prior_sigma=0.0625,
+    ),
+    "aclnet-vgg16": NetworkConfig(
+        "ACLNet at its published size, on VGG-16",
+        head="aclnet",
+        backbone="vgg16.tv_in1k",
+        unit_px=32,
+        cell_px=8,
+        neck=512,
+        features=512,
+        hidden=256,
+        look_every_s=0.0,
+        prior_sigma=0.0625,
+    ),
+}

@@ -33,6 +33,14 @@ class Step:
     viewers: float = 0.0
 
 
+@dataclass(frozen=True, slots=True)
+class SlotState:
+    """All that a backend remembers of a stream, in the sizes that its `Shape` gives."""
+
+    features: NDArray[np.float32]
+    state: NDArray[np.float32]
+
+
 class Backend(Protocol):
     """One model on one device. State stays in the backend, in slots."""
 
@@ -45,8 +53,18 @@ class Backend(Protocol):
     lanes: int
     """How many calls may run at once, from different threads, on different slots."""
 
+    def prepare(self, shape: Shape) -> None:
+        """Block until this shape can run without delay. Other shapes keep running meanwhile."""
+        ...
+
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
         """Advance each slot by one frame. Blocks. Returns densities, [step, height, width]."""
         ...
+
+    def save(self, shape: Shape, slot: int) -> SlotState:
+        """A copy of a slot that has been stepped and is not being stepped now."""
+        ...
+
+    def restore(self, shape: Shape, slot: int, saved: SlotState) -> None: ...
 
     def close(self) -> None: ...
