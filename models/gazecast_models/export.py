@@ -1,0 +1,93 @@
+"""From a torch network to the folder that a server loads."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from gazecast_models.manifest import Graph, Manifest
+from gazecast_models.networks import Network, storage
+
+OUTPUTS: dict[Graph, list[str]] = {"look": ["features"], "step": ["map", "next_state"]}
+
+
+class _Method(nn.Module):
+    """One method of a network as a module, which is what the exporter takes."""
+
+    def __init__(self, network: Network, graph: Graph) -> None:
+        super().__init__()
+        self.network, self.graph = network, graph
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return getattr(self.network, self.graph)(*inputs)
+
+
+def trace(network: Network, graph: Graph) -> onnx.ModelProto:
+    """One graph, with its batch, height and width left free."""
+    shape = network.shape(*network.config.sizes[0])
+    height, width = shape.height, shape.width
+    examples = {
+        "luma": torch.zeros(2, height, width, dtype=torch.uint8),
+        "chroma": torch.zeros(2, 2, height // 2, width // 2, dtype=torch.uint8),
+        "features": torch.zeros(2, *shape.features),
+        "prior": torch.zeros(2, *shape.map),
+        "viewers": torch.zeros(2),
+        "dt_s": torch.zeros(2),
+        "state": torch.zeros(2, *shape.state),
+    }
+    names = ["luma", "chroma", "prior"]
+    if graph == "step":
+        names = ["luma", "features", "prior", "viewers", "dt_s", "state"]
+    inputs = tuple(examples[name] for name in names)
+    free = torch.export.Dim.DYNAMIC
+    axes = tuple(
+        dict.fromkeys([0, x.ndim - 2, x.ndim - 1] if x.ndim > 1 else [0], free) for x in inputs
+    )
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            _Method(network, graph).eval(),
+            inputs,
+            input_names=names,
+            output_names=OUTPUTS[graph],
+            dynamic_shapes=(axes,),
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    # The exporter notes each node's source line, with the paths of the machine that ran it.
+    for part in (model.graph, *model.graph.node, *model.graph.value_info):
+        del part.metadata_props[:]
+    return model
+
+
+def export(
+    network: Network, folder: Path, name: str, provenance: dict[str, Any], *, trained: bool = True
+) -> Manifest:
+    config = network.config
+    manifest = Manifest(
+        name=name,
+        description=config.description,
+        trained=trained,
+        look_every_s=config.look_every_s,
+        prior_sigma=config.prior_sigma,
+        shapes=tuple(network.shape(*size) for size in config.sizes),
+        precisions={"look": ["f16"], "step": ["f16"]},
+        network=asdict(config),
+        provenance=provenance,
+        folder=folder,
+    )
+    storage.save(network, folder, provenance)
+    half = copy.deepcopy(network).eval().half()
+    for graph in OUTPUTS:
+        onnx.save(trace(half, graph), manifest.graph_path(graph, "f16"))
+    manifest.save()
+    return manifest

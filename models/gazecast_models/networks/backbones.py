@@ -1,0 +1,82 @@
+"""Pretrained backbones from timm, each giving features at a fine and a coarse level."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gazecast_models.configs import NetworkConfig
+
+
+class _StemWithPrior(nn.Module):
+    """A first convolution with the prior as a fourth channel, whose weights start at zero.
+
+    They are a parameter apart so that they can learn while the rest of the backbone rests.
+    """
+
+    def __init__(self, colour: nn.Conv2d) -> None:
+        super().__init__()
+        self.colour = colour
+        self.prior_weight = nn.Parameter(torch.zeros_like(colour.weight[:, :1]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = torch.cat([self.colour.weight, self.prior_weight], 1)
+        return F.conv2d(x, weight, self.colour.bias, self.colour.stride, self.colour.padding)
+
+
+class ConvBackbone(nn.Module):
+    """A convolutional network's last features at the cell's stride, and any coarser ones."""
+
+    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+        super().__init__()
+        options: dict[str, Any] = {"out_indices": (-2, -1)}
+        if config.backbone.startswith("resnet"):
+            options = {"out_indices": (-1,), "output_stride": config.cell_px}
+        elif config.backbone.startswith("vgg"):
+            options = {"out_indices": (-2,)}
+        self.body: Any = timm.create_model(
+            config.backbone, pretrained=pretrained, features_only=True, **options
+        )
+        if config.backbone.startswith("vgg"):
+            self.body.features_23 = nn.Identity()  # ACLNet drops the fourth pooling: stride 8.
+        self.channels: list[int] = self.body.feature_info.channels()
+        name, stem = next(m for m in self.body.named_modules() if isinstance(m[1], nn.Conv2d))
+        self.body.set_submodule(name, _StemWithPrior(stem))
+
+    def forward(self, rgb: Tensor, prior: Tensor) -> list[Tensor]:
+        prior = F.interpolate(prior[:, None].to(rgb.dtype), rgb.shape[-2:], mode="nearest")
+        return list(self.body(torch.cat([rgb, prior], 1)))
+
+
+class VitBackbone(nn.Module):
+    """The patch tokens of three layers of a vision transformer. It does not see the prior."""
+
+    LAYERS = (5, 8, 11)
+
+    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+        super().__init__()
+        self.body: Any = timm.create_model(config.backbone, pretrained=pretrained)
+        self.channels = [self.body.embed_dim * len(self.LAYERS)]
+
+    def forward(self, rgb: Tensor, prior: Tensor) -> list[Tensor]:
+        body = self.body
+        patches = body.patch_embed.proj(rgb)
+        batch, width, rows, columns = patches.shape
+        # timm's own resampling of the positions is antialiased, which TensorRT cannot parse.
+        places = body.pos_embed[:, 1:].unflatten(1, body.patch_embed.grid_size).permute(0, 3, 1, 2)
+        patches = patches + F.interpolate(places, (rows, columns), mode="bilinear")
+        summary = (body.cls_token + body.pos_embed[:, :1]).expand(batch, -1, -1)
+        tokens = torch.cat([summary, patches.flatten(2).transpose(1, 2)], 1)
+        kept = []
+        for index, block in enumerate(body.blocks):
+            tokens = block(tokens)
+            if index in self.LAYERS:
+                kept.append(F.layer_norm(tokens[:, 1:], (width,)))
+        return [torch.cat(kept, 2).transpose(1, 2).unflatten(2, (rows, columns))]
+
+
+def build(config: NetworkConfig, pretrained: bool) -> ConvBackbone | VitBackbone:
+    kind = VitBackbone if config.backbone.startswith("vit") else ConvBackbone
+    return kind(config, pretrained)
