@@ -18,7 +18,6 @@ and the state must then be zeros. A map is a density: it sums to 1.
 """
 
 import json
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -70,9 +69,10 @@ class Manifest:
     def graph_path(self, graph: Graph, precision: str) -> Path:
         return self.folder / f"{graph}.{precision}.onnx"
 
-    def shape_for(self, aspect: float) -> Shape:
-        """The input shape that stretches a picture of this width / height the least."""
-        return min(self.shapes, key=lambda s: abs(math.log(aspect * s.height / s.width)))
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """Each shape's width and height."""
+        return [(shape.width, shape.height) for shape in self.shapes]
 
     def save(self) -> None:
         fields = {"format": FORMAT_VERSION, **asdict(self)}

@@ -8,22 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gazecast_models.configs import NetworkConfig
-
-
-class _StemWithPrior(nn.Module):
-    """A first convolution with the prior as a fourth channel, whose weights start at zero.
-
-    They are a parameter apart so that they can learn while the rest of the backbone rests.
-    """
-
-    def __init__(self, colour: nn.Conv2d) -> None:
-        super().__init__()
-        self.colour = colour
-        self.prior_weight = nn.Parameter(torch.zeros_like(colour.weight[:, :1]))
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight = torch.cat([self.colour.weight, self.prior_weight], 1)
-        return F.conv2d(x, weight, self.colour.bias, self.colour.stride, self.colour.padding)
+from gazecast_models.networks.stems import FullSizeStem, HalfSizeStem, ToRgb
 
 
 class ConvBackbone(nn.Module):
@@ -43,11 +28,12 @@ class ConvBackbone(nn.Module):
             self.body.features_23 = nn.Identity()  # ACLNet drops the fourth pooling: stride 8.
         self.channels: list[int] = self.body.feature_info.channels()
         name, stem = next(m for m in self.body.named_modules() if isinstance(m[1], nn.Conv2d))
-        self.body.set_submodule(name, _StemWithPrior(stem))
+        self.body.set_submodule(name, nn.Identity())
+        self.stem = (HalfSizeStem if config.cell_px == 16 else FullSizeStem)(stem)
 
-    def forward(self, rgb: Tensor, prior: Tensor) -> list[Tensor]:
-        prior = F.interpolate(prior[:, None].to(rgb.dtype), rgb.shape[-2:], mode="nearest")
-        return list(self.body(torch.cat([rgb, prior], 1)))
+    def forward(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> list[Tensor]:
+        x = self.stem(luma, chroma, prior)
+        return list(self.body(x.contiguous(memory_format=torch.channels_last) if x.is_cuda else x))
 
 
 class VitBackbone(nn.Module):
@@ -58,11 +44,12 @@ class VitBackbone(nn.Module):
     def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
         super().__init__()
         self.body: Any = timm.create_model(config.backbone, pretrained=pretrained)
+        self.rgb = ToRgb()
         self.channels = [self.body.embed_dim * len(self.LAYERS)]
 
-    def forward(self, rgb: Tensor, prior: Tensor) -> list[Tensor]:
+    def forward(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> list[Tensor]:
         body = self.body
-        patches = body.patch_embed.proj(rgb)
+        patches = body.patch_embed.proj(self.rgb.convert(luma, chroma))
         batch, width, rows, columns = patches.shape
         # timm's own resampling of the positions is antialiased, which TensorRT cannot parse.
         places = body.pos_embed[:, 1:].unflatten(1, body.patch_embed.grid_size).permute(0, 3, 1, 2)

@@ -15,12 +15,6 @@ FOREVER_S = 100.0
 MAP_SIGMA = 0.02
 
 
-def to_yuv(luma: Tensor, chroma: Tensor) -> Tensor:
-    """4:2:0 planes, [batch, H, W] and [batch, 2, H/2, W/2], to float32 [batch, 3, H, W]."""
-    chroma = F.interpolate(chroma.float(), scale_factor=2, mode="nearest")
-    return torch.cat([luma.float()[:, None], chroma], 1)
-
-
 class Network(nn.Module):
     """An encoder for appearance, and a small recurrent head that corrects its static map.
 
@@ -50,15 +44,12 @@ class Network(nn.Module):
             map=(2 * rows, 2 * columns),
         )
 
-    def encode(self, yuv: Tensor, prior: Tensor) -> Tensor:
+    def look(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> Tensor:
         """Features for the head. Their last four channels hold the log of the static map."""
-        x, static = self.encoder(yuv, prior)
+        x, static = self.encoder(luma, chroma, prior)
         log_static = (static / static.mean((1, 2), keepdim=True) + 0.02).log()
         batch, _, rows, columns = x.shape
         return torch.cat([self.select(x).float(), log_static.reshape(batch, 4, rows, columns)], 1)
-
-    def look(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> Tensor:
-        return self.encode(to_yuv(luma, chroma), prior)
 
     def step(
         self,

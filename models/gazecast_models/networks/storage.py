@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from safetensors.torch import save as to_bytes
 
 from gazecast_models.configs import NetworkConfig
 from gazecast_models.manifest import WEIGHTS_FILE, Manifest, ModelError
@@ -27,7 +28,8 @@ def save(
     about = json.dumps({"network": asdict(network.config), "provenance": provenance})
     folder.mkdir(parents=True, exist_ok=True)
     partial = folder / f"{WEIGHTS_FILE}.partial"
-    save_file(tensors, partial, {"gazecast": about})
+    # The library's own writer makes a file that only its owner can read.
+    partial.write_bytes(to_bytes(tensors, {"gazecast": about}))
     partial.replace(folder / WEIGHTS_FILE)
 
 

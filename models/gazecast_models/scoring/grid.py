@@ -19,6 +19,11 @@ def grid_shape(aspect: float) -> tuple[int, int]:
     return (short, LONG_SIDE) if aspect >= 1 else (LONG_SIDE, short)
 
 
+def inside(xy: Any) -> Any:
+    """Which points of [..., 2] are in the picture. NaN is not."""
+    return ((xy >= 0) & (xy <= 1)).all(-1)
+
+
 def count(xy: Any, shape: tuple[int, int]) -> Any:
     """Gaze points in each cell, [..., point, 2] to [..., height, width].
 
@@ -37,15 +42,16 @@ def blur(counts: Any, sigma: float = TRUTH_SIGMA) -> Any:
     """Blur by a Gaussian, with zeros outside the picture. sigma: a fraction of the long side."""
     height, width = counts.shape[-2:]
     cells = sigma * max(height, width)
+    return kernel(height, cells, counts) @ counts @ kernel(width, cells, counts)
 
-    def kernel(size: int) -> Any:
-        indices = _arange(size, counts)
-        distance = abs(indices[:, None] - indices)
-        # Cutting the tails keeps out denormal numbers, which slow a product a hundredfold.
-        bell = 2 ** (-((distance / cells).clip(0, 5) ** 2) / float(np.log(4)))
-        return bell * (distance <= 4 * cells + 0.5) / (cells * (2 * np.pi) ** 0.5)
 
-    return kernel(height) @ counts @ kernel(width)
+def kernel(size: int, cells: float, like: Any) -> Any:
+    """The symmetric matrix that blurs one axis by a sigma of so many cells."""
+    indices = _arange(size, like)
+    distance = abs(indices[:, None] - indices)
+    # Cutting the tails keeps out denormal numbers, which slow a product a hundredfold.
+    bell = 2 ** (-((distance / cells).clip(0, 5) ** 2) / float(np.log(4)))
+    return bell * (distance <= 4 * cells + 0.5) / (cells * (2 * np.pi) ** 0.5)
 
 
 def resize(maps: Any, shape: tuple[int, int]) -> Any:

@@ -22,7 +22,7 @@ METRICS = {
 }
 MAIN_METRICS = ("cc", "nss", "sim")
 _AGAINST_TRUTH = frozenset({"cc", "sim", "kld"})
-_FRAMES_AT_ONCE = 16
+FRAMES_AT_ONCE = 16
 """Few enough to stay in the processor's cache."""
 
 Scores = dict[str, NDArray[np.float64]]
@@ -31,14 +31,32 @@ Scores = dict[str, NDArray[np.float64]]
 
 def scored_frames(xy: NDArray[Any], every: int = 1) -> NDArray[np.bool_]:
     """Which frames of [frame, viewer, 2] count; `every` keeps one in so many of those."""
-    viewers = ((xy >= 0) & (xy <= 1)).all(-1).sum(-1)
-    frames = np.flatnonzero(viewers >= MIN_VIEWERS)
+    frames = np.flatnonzero(grid.inside(xy).sum(-1) >= MIN_VIEWERS)
     return np.isin(np.arange(len(xy)), frames[frames >= SKIPPED_FRAMES][::every])
 
 
 def split_viewers(xy: NDArray[Any], cursors: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The first even-numbered viewers, to stand in for cursors, and the odd ones, as the truth."""
     return xy[:, 0::2][:, :cursors], xy[:, 1::2]
+
+
+def as_tracks(rows: NDArray[Any]) -> NDArray[np.float32]:
+    """A still's rows of x, y, viewer as [sample, viewer, 2], padded with NaN.
+
+    Viewers are in the order of their numbers.
+    """
+    groups = [rows[rows[:, 2] == viewer, :2] for viewer in np.unique(rows[:, 2])]
+    xy = np.full((max(map(len, groups), default=0), len(groups), 2), np.nan, np.float32)
+    for column, points in enumerate(groups):
+        xy[: len(points), column] = points
+    return xy
+
+
+def measure(
+    metric: str, maps: NDArray[Any], counts: NDArray[Any], truth: NDArray[Any]
+) -> NDArray[Any]:
+    """One metric of maps that are on the grid."""
+    return METRICS[metric](maps, truth if metric in _AGAINST_TRUTH else counts)
 
 
 def score(
@@ -52,7 +70,7 @@ def score(
     on_grid = grid.resize(maps.astype(np.float32, copy=False), shape)
     counts = grid.count(xy, shape)
     truth = grid.blur(counts)
-    return {m: METRICS[m](on_grid, truth if m in _AGAINST_TRUTH else counts) for m in metrics}
+    return {metric: measure(metric, on_grid, counts, truth) for metric in metrics}
 
 
 def score_frames(
@@ -65,8 +83,8 @@ def score_frames(
     """Score a clip's maps, [..., frame, height, width], on the frames that count."""
     scores = {name: np.full(maps.shape[:-2], np.nan) for name in metrics}
     frames = np.flatnonzero(scored_frames(xy, every))
-    for start in range(0, len(frames), _FRAMES_AT_ONCE):
-        some = frames[start : start + _FRAMES_AT_ONCE]
+    for start in range(0, len(frames), FRAMES_AT_ONCE):
+        some = frames[start : start + FRAMES_AT_ONCE]
         for name, values in score(maps[..., some, :, :], xy[some], aspect, metrics).items():
             scores[name][..., some] = values
     return scores

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,10 @@ class SlotState:
 
     features: NDArray[np.float32]
     state: NDArray[np.float32]
+
+    @classmethod
+    def blank(cls, shape: Shape) -> Self:
+        return cls(np.zeros(shape.features, np.float32), np.zeros(shape.state, np.float32))
 
 
 class Backend(Protocol):

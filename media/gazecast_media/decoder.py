@@ -1,0 +1,185 @@
+"""From packets to frames in display order, each with its time and geometry."""
+
+import struct
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.codec.context import Flags
+from av.video.reformatter import ColorRange
+
+from gazecast_media.clock import DEFAULT_FRAME_S, Clock
+from gazecast_media.coded import CODECS, MAX_PIXELS, UNSPECIFIED, Coding, Packet, Presentation
+from gazecast_media.errors import MediaError, TooLargeError
+from gazecast_media.geometry import Geometry
+
+_REORDER_LIMIT = 128
+"""A packet that has given no frame after so many more never will."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """video: None for a frame that was passed over. time_s: from the first frame."""
+
+    video: av.VideoFrame | None
+    geometry: Geometry
+    time_s: float
+    pts: int | None
+
+
+def display_matrix(video: av.VideoFrame) -> tuple[int, ...]:
+    """The matrix from the container, the codec or EXIF, which a decoder leaves on its frames."""
+    data = video.side_data.get("DISPLAYMATRIX")
+    return struct.unpack("9i", bytes(data)) if data else ()
+
+
+def check_size(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise TooLargeError(
+            f"The picture is {width}x{height}, and the limit is {max_pixels:,} pixels."
+        )
+
+
+class Presenter:
+    """Gives uncompressed frames their time, geometry and colour tags."""
+
+    def __init__(self, presentation: Presentation) -> None:
+        self._presentation = presentation
+        self._unit_s = float(presentation.time_base)
+        rate = presentation.frame_rate
+        self.clock = Clock(float(1 / rate) if rate and rate <= 1000 else DEFAULT_FRAME_S)
+        self._geometry, self._size = Geometry((1, 1)), (0, 0)
+
+    def present(
+        self,
+        video: av.VideoFrame | None,
+        pts: int | None,
+        duration: int = 0,
+        pixel_aspect: Fraction | None = None,
+    ) -> Frame:
+        given = self._presentation
+        if video is not None:
+            if (video.width, video.height) != self._size:
+                self._size = video.width, video.height
+                matrix = given.display_matrix or display_matrix(video)
+                self._geometry = Geometry.of(
+                    *self._size, matrix, given.pixel_aspect or pixel_aspect
+                )
+            if video.color_trc == UNSPECIFIED:
+                video.color_trc = given.colour.transfer
+            if video.color_primaries == UNSPECIFIED:
+                video.color_primaries = given.colour.primaries
+            if video.colorspace == UNSPECIFIED:
+                video.colorspace = given.colour.matrix
+            if given.colour.full_range:
+                video.color_range = ColorRange.JPEG
+        stamp_s = None if pts is None else pts * self._unit_s
+        return Frame(video, self._geometry, self.clock.tick(stamp_s, duration * self._unit_s), pts)
+
+
+class Decoder:
+    """threads: more than one holds frames back, so live video wants one.
+
+    hardware: FFmpeg's name for a device type that decodes, such as "cuda".
+    """
+
+    def __init__(
+        self,
+        coding: Coding,
+        presentation: Presentation,
+        *,
+        threads: int = 1,
+        max_pixels: int = MAX_PIXELS,
+        hardware: str | None = None,
+    ) -> None:
+        if coding.codec not in CODECS:
+            raise MediaError(
+                f"The codec {coding.codec[:40]!r} is not one that gazecast opens "
+                f"({', '.join(sorted(CODECS))})."
+            )
+        check_size(coding.width, coding.height, max_pixels)
+        self.presenter = Presenter(presentation)
+        self.damaged = 0
+        """Packets that failed or were patched up. Those before the first picture do not count."""
+        self._max_pixels = max_pixels
+        self._context = _open(coding, threads, max_pixels, hardware)
+        self._waiting: dict[int, tuple[int | None, int, bool]] = {}
+        self._sent = 0
+        self._started = False
+
+    def decode(self, packet: Packet) -> list[Frame]:
+        if not packet.data:
+            return []
+        coded: av.Packet[Any] = av.Packet(len(packet.data))  # With the padding that FFmpeg needs.
+        coded.update(packet.data)
+        # A decoder passes `pts` through untouched, so a number there finds the packet again.
+        coded.pts, coded.dts, coded.is_keyframe = self._sent, packet.dts, packet.keyframe
+        self._waiting[self._sent] = packet.pts, packet.duration, packet.discard
+        self._waiting.pop(self._sent - _REORDER_LIMIT, None)
+        self._sent += 1
+        return self._run(coded)
+
+    def flush(self) -> list[Frame]:
+        """The frames held back. Decoding can go on from a keyframe."""
+        frames = self._run(None)
+        self._context.flush_buffers()
+        return frames
+
+    def _run(self, coded: "av.Packet[Any] | None") -> list[Frame]:
+        context = self._context
+        try:
+            videos = context.decode(coded)
+        except av.FFmpegError as error:
+            # FFmpeg refuses a picture over `max_pixels` with EINVAL or ERANGE, and forgets its size.
+            if error.errno in (22, 34) and not context.width and self._is_too_large(coded):
+                raise TooLargeError(
+                    f"The picture is larger than the limit of {self._max_pixels:,} pixels."
+                ) from error
+            self.damaged += self._started
+            return []
+        frames = []
+        for video in videos:
+            self._started = True
+            self.damaged += video.is_corrupt
+            number = -1 if video.pts is None else video.pts
+            pts, duration, discard = self._waiting.pop(number, (None, 0, False))
+            if not discard:
+                stamp = video.dts if pts is None else pts
+                frames.append(
+                    self.presenter.present(video, stamp, duration, context.sample_aspect_ratio)
+                )
+        return frames
+
+    def _is_too_large(self, coded: object) -> bool:
+        return coded is not None
+
+
+def _open(
+    coding: Coding, threads: int, max_pixels: int, hardware: str | None
+) -> av.VideoCodecContext:
+    # FFmpeg's own AV1 decoder only drives hardware.
+    name = "libdav1d" if coding.codec == "av1" and not hardware else coding.codec
+    try:
+        device = None
+        if hardware:
+            from av.codec.hwaccel import HWAccel
+
+            device = HWAccel(hardware, allow_software_fallback=True)
+        context = av.CodecContext.create(name, "r", device)
+        assert isinstance(context, av.VideoCodecContext)
+        context.extradata = coding.extradata or None
+        context.width, context.height = coding.width, coding.height
+        if coding.codec_tag:
+            context.codec_tag = coding.codec_tag
+        if coding.pixel_format:
+            context.pix_fmt = coding.pixel_format
+            context.bits_per_coded_sample = av.VideoFormat(coding.pixel_format).bits_per_pixel
+        context.thread_count, context.thread_type = threads, "AUTO"  # type: ignore[assignment]
+        context.flags &= ~Flags.output_corrupt
+        context.options = {"max_pixels": str(max_pixels)}
+        context.open()
+    except (av.FFmpegError, ValueError, OverflowError) as error:
+        cause = getattr(error, "strerror", error)
+        raise MediaError(f"The {coding.codec} decoder cannot start ({cause}).") from error
+    return context

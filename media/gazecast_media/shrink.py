@@ -1,0 +1,74 @@
+"""From a decoded frame of any kind to a small picture: the one preprocessing that there is."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from gazecast_media import hdr
+from gazecast_media.errors import MediaError
+from gazecast_media.geometry import Orientation
+from gazecast_media.picture import Picture
+
+BLACK = 16
+
+
+def fitting(sizes: Sequence[tuple[int, int]], aspect: float) -> int:
+    """Which (width, height) stretches a picture of this width / height the least."""
+    return min(range(len(sizes)), key=lambda i: abs(math.log(aspect * sizes[i][1] / sizes[i][0])))
+
+
+def plane(video: av.VideoFrame, index: int, dtype: Any = np.uint8) -> NDArray[Any]:
+    """A view of one plane of a planar frame, without the padding of its rows."""
+    data = video.planes[index]
+    size = np.dtype(dtype).itemsize
+    return np.ndarray((data.height, data.width), dtype, data, strides=(data.line_size, size))
+
+
+class Shrinker:
+    """Keeps the scaler's tables from one frame to the next."""
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+        self._format, self._alpha, self._rgb = "", False, False
+
+    def shrink(
+        self, video: av.VideoFrame, orientation: Orientation, width: int, height: int
+    ) -> Picture:
+        """width, height: even numbers, of the upright picture."""
+        if video.format.name != self._format:
+            layout = video.format
+            self._format, self._rgb = layout.name, layout.is_rgb or layout.has_palette
+            self._alpha = layout.has_palette or any(part.is_alpha for part in layout.components)
+        is_hdr = video.color_trc in hdr.TRANSFERS and not self._rgb
+        if not self._rgb and video.colorspace not in (1, 2, 5, 6, 9):
+            video.colorspace = 2  # The scaler refuses the rarer matrices, and a wrong one is near.
+        try:
+            small = self._scaler.reformat(
+                video,
+                *orientation.swap(width, height),
+                "yuva420p" if self._alpha else "yuv420p",
+                dst_colorspace=Colorspace.ITU709 if self._rgb else None,
+                interpolation=Interpolation.AREA,
+                dst_color_range=ColorRange.MPEG,
+                threads=1,
+            )
+        except av.FFmpegError as error:
+            raise MediaError(
+                f"A {video.width}x{video.height} picture in {self._format} cannot be scaled "
+                f"({error.strerror})."
+            ) from error
+        luma, chroma = plane(small, 0), np.array((plane(small, 1), plane(small, 2)))
+        if self._alpha:
+            opacity = plane(small, 3) / np.float32(255)
+            luma = (BLACK + 0.5 + opacity * (luma - np.float32(BLACK))).astype(np.uint8)
+            chroma = (128.5 + opacity[::2, ::2] * (chroma - np.float32(128))).astype(np.uint8)
+        if is_hdr:
+            luma, chroma = hdr.to_sdr(luma, chroma, video.color_trc)
+        # A copy where the scaler had nothing to do, since the caller may reuse its frame.
+        upright = np.array(orientation.to_displayed(luma), order="C", copy=small is video or None)
+        return Picture(upright, np.ascontiguousarray(orientation.to_displayed(chroma)))

@@ -1,0 +1,81 @@
+"""Opening what a user names: a file, an image, standard input or a URL."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from gazecast_media.decoder import Decoder, Frame
+from gazecast_media.demuxer import Demuxer
+from gazecast_media.errors import MediaError, TruncatedError
+
+Location = str | os.PathLike[str] | BinaryIO
+
+_URL = re.compile(r"([a-z][a-z0-9+]+://)(?:[^/]*@)?([^/?#]*)", re.IGNORECASE)
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and bool(_URL.match(location))
+
+
+def public_name(url: str) -> str:
+    """A URL without its password, path and query, where stream keys live."""
+    return "".join(match.groups()) if (match := _URL.match(url)) else url
+
+
+class Source(Demuxer):
+    """A video that a user named. Close it, or use it in a `with`."""
+
+    def __init__(self, location: Location, *, other_streams: bool = False) -> None:
+        self.live = is_url(location) and not str(location).lower().startswith("http")
+        """Whether it plays on, whoever keeps up. A pipe or a download waits for its reader."""
+        self.damaged = 0
+        self._files = ExitStack()
+        source: BinaryIO | str
+        if isinstance(location, str) and is_url(location):
+            source, name = location, public_name(location)
+        elif location == "-":
+            # Unbuffered, since Python aborts at exit if a thread waits on the buffered one.
+            source, name = open(sys.stdin.fileno(), "rb", 0, closefd=False), "Standard input"  # noqa: SIM115
+        elif isinstance(location, str | os.PathLike):
+            name = os.fspath(location)
+            try:
+                source = self._files.enter_context(Path(name).open("rb", 0))  # noqa: SIM115
+            except OSError as error:
+                raise MediaError(f"Cannot read {name}: {error.strerror}.") from error
+        else:
+            source, name = location, str(getattr(location, "name", "The input"))
+        with ExitStack() as failure:
+            failure.enter_context(self._files)
+            super().__init__(source, name, other_streams=other_streams)
+            failure.pop_all()
+
+    def decode(
+        self, threads: int = 1, other: Callable[[Any], None] | None = None
+    ) -> Iterator[Frame]:
+        """Every frame that a player would show. `other` gets the other streams' packets."""
+        decoder = Decoder(self.coding, self.presentation, threads=threads)
+        try:
+            for packet in self.packets(other):
+                yield from decoder.decode(packet)
+                self.damaged = decoder.damaged
+        except TruncatedError:
+            yield from decoder.flush()
+            raise
+        yield from decoder.flush()
+        self.damaged = decoder.damaged
+        if decoder.presenter.clock.time_s is None:
+            raise MediaError(f"{self.name} has no picture that can be decoded.")
+
+    def close(self) -> None:
+        super().close()
+        self._files.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

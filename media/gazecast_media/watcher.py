@@ -1,0 +1,71 @@
+"""What a model should see of each frame of one video: the picture inside the bars, and the cuts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from gazecast_media.bars import NO_BARS, Bars, BarTracker
+from gazecast_media.cuts import Change, CutDetector
+from gazecast_media.geometry import Geometry
+from gazecast_media.picture import Picture
+from gazecast_media.shrink import Shrinker, fitting
+
+
+@dataclass(frozen=True, slots=True)
+class Sight:
+    """size: which of the model's sizes the picture has. bars: exactly what it leaves out.
+
+    fresh: the model's memory does not apply, after a cut or because the framing has changed.
+    """
+
+    picture: Picture
+    size: int
+    bars: Bars
+    change: Change
+    fresh: bool
+
+
+class Watcher:
+    """sizes: a model's input sizes, each (width, height)."""
+
+    def __init__(self, sizes: Sequence[tuple[int, int]]) -> None:
+        self._sizes = sizes
+        self._shrinker = Shrinker()
+        self.bars, self.cuts = BarTracker(), CutDetector()
+        self.framing: tuple[int, int, int] | None = None
+        """The size's index, and the pixels beside and above it in the shrunken whole."""
+        self._framed: tuple[Geometry, Bars] | None = None
+
+    def see(self, video: av.VideoFrame, geometry: Geometry, time_s: float) -> Sight:
+        before = self.framing
+        whole, picture = self._shrink(video, geometry)
+        change = self.cuts.update(picture.luma, time_s)
+        new_shot = change is Change.CUT
+        if change is not Change.FLASH and self.bars.update(whole.luma, time_s, new_shot):
+            whole, picture = self._shrink(video, geometry)
+            self.cuts = CutDetector(usual=self.cuts.usual)
+            self.cuts.update(picture.luma, time_s)
+        assert self.framing
+        size, x, y = self.framing
+        height, width = whole.luma.shape
+        bars = (x / width, y / height) if x or y else NO_BARS
+        return Sight(picture, size, bars, change, new_shot or self.framing != before)
+
+    def _shrink(self, video: av.VideoFrame, geometry: Geometry) -> tuple[Picture, Picture]:
+        """The whole picture, at the scale that gives its inside a model's size, and that inside."""
+        if self.framing is None or self._framed != (geometry, self.bars.bars):
+            self._framed = geometry, (bars := self.bars.bars)
+            inside = [1 - 2 * bar for bar in bars]
+            size = fitting(self._sizes, geometry.aspect * inside[0] / inside[1])
+            x, y = (2 * round(self._sizes[size][i] * bars[i] / inside[i] / 2) for i in (0, 1))
+            self.framing = size, x, y
+        size, x, y = self.framing
+        width, height = self._sizes[size]
+        whole = self._shrinker.shrink(video, geometry.orientation, width + 2 * x, height + 2 * y)
+        if not (x or y):
+            return whole, whole
+        luma = whole.luma[y : y + height, x : x + width]
+        chroma = whole.chroma[:, y // 2 : (y + height) // 2, x // 2 : (x + width) // 2]
+        return whole, Picture(np.ascontiguousarray(luma), np.ascontiguousarray(chroma))

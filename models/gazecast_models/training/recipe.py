@@ -1,0 +1,137 @@
+"""The recipe that makes each model of the family from a data folder."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from gazecast_models import catalog
+from gazecast_models.configs import CONFIGS
+from gazecast_models.datasets import DatasetError
+from gazecast_models.manifest import ModelError
+from gazecast_models.networks import Network, storage
+from gazecast_models.training import appearance, loop, validation
+from gazecast_models.training.corpus import Corpus
+from gazecast_models.training.dynamics import Dynamics
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """teacher: the model whose static maps the encoder copies; None fits it to gaze.
+
+    start: a model whose weights are the starting point. With `new_head`, only its encoder's.
+    pictures, runs, frames: the pictures in a batch of the first stage; the runs of frames in a
+        batch of the second, and the frames of each between two updates.
+    leave_out: names of clips that the second stage does not see.
+    """
+
+    model: str
+    appearance_steps: int
+    dynamics_steps: int
+    teacher: str | None = None
+    start: str | None = None
+    new_head: bool = True
+    pictures: int = 128
+    runs: int = 32
+    frames: int = 24
+    dynamics_lr: float = 6e-3
+    temporal: bool = True
+    pretrained: bool = True
+    leave_out: tuple[str, ...] = ()
+    seed: int = 0
+
+
+RECIPES = {
+    "sam-dino": Recipe("sam-dino", 1200, 600),
+    "sam-lite": Recipe("sam-lite", 5000, 900, teacher="sam-dino"),
+    "aclnet-lite": Recipe("aclnet-lite", 0, 900, start="sam-lite"),
+    "sam-resnet50": Recipe("sam-resnet50", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
+    "aclnet-vgg16": Recipe("aclnet-vgg16", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
+}
+
+
+def fine_tuning(model: str) -> Recipe:
+    """Carry on from a trained model's weights, gently, with its encoder as it is."""
+    return Recipe(model, 0, 300, start=model, new_head=False, runs=8, dynamics_lr=1e-3)
+
+
+def train(recipe: Recipe, corpus: Corpus, run: Path) -> tuple[Network, dict[str, list[float]]]:
+    """Train, or carry on with the run in this folder. Returns each stage's losses too."""
+    if unknown := set(recipe.leave_out) - set(corpus.names):
+        raise DatasetError(f"The data folder has no clip named {min(unknown)}.")
+    clips = [clip for clip in corpus.clips if corpus.names[clip] not in recipe.leave_out]
+    if recipe.dynamics_steps and not clips:
+        raise DatasetError("The recurrent part learns from video, and the data folder has none.")
+    provenance = {"recipe": _public(recipe), "data": corpus.names}
+    _claim(run, provenance)
+    torch.manual_seed(recipe.seed)
+    network = _starting_point(recipe).to(corpus.device)
+
+    def looks() -> loop.Stage:
+        if recipe.teacher is None:
+            return appearance.FromGaze(network, corpus, recipe.pictures)
+        teacher = storage.read(catalog.weights_folder(recipe.teacher))[0].to(corpus.device)
+        return appearance.FromTeacher(network, teacher, corpus, recipe.pictures)
+
+    def moves() -> loop.Stage:
+        return Dynamics(network, corpus, clips, recipe.runs, recipe.frames, recipe.dynamics_lr)
+
+    stages: dict[str, tuple[Callable[[], loop.Stage], int]] = {
+        "appearance": (looks, recipe.appearance_steps),
+        "dynamics": (moves, recipe.dynamics_steps),
+    }
+    losses = {
+        name: loop.fit(build().to(corpus.device).train(), steps, recipe.seed, run / f"{name}.pt")
+        for name, (build, steps) in stages.items()
+        if steps
+    }
+    storage.save(network, run, provenance, backbone=not network.config.frozen_backbone)
+    return network.eval(), losses
+
+
+def scores(network: Network, corpus: Corpus, clips: list[int], viewers: int | None) -> list[float]:
+    """The mean CC, NSS and SIM of these clips."""
+    each = [validation.score(network, corpus, clip, viewers) for clip in clips]
+    return list(np.mean(each, 0).tolist())
+
+
+def _starting_point(recipe: Recipe) -> Network:
+    start = storage.read(catalog.weights_folder(recipe.start))[0] if recipe.start else None
+    if start and not recipe.new_head:
+        return start
+    config = CONFIGS[recipe.model]
+    if not recipe.temporal:
+        config = replace(config, temporal=False, look_every_s=0.0)
+    network = Network(config, pretrained=recipe.pretrained and not start)
+    if start:
+        # The prior's way in was learned together with the old head.
+        weights = start.encoder.state_dict()
+        weights |= {name: 0 * w for name, w in weights.items() if name.endswith("prior_weight")}
+        try:
+            network.encoder.load_state_dict(weights)
+        except RuntimeError as error:
+            raise ModelError(f"{recipe.start} has another encoder than {recipe.model}.") from error
+    return network
+
+
+def _public(recipe: Recipe) -> dict[str, Any]:
+    """With folders by their last name, since this goes into the model."""
+    names = {key: getattr(recipe, key) for key in ("model", "teacher", "start")}
+    return asdict(recipe) | {key: Path(name).name for key, name in names.items() if name}
+
+
+def _claim(run: Path, provenance: dict[str, Any]) -> None:
+    path, text = run / "run.json", json.dumps(provenance, indent=1)
+    if path.exists() and path.read_text(encoding="utf-8") != text:
+        raise ModelError(
+            f"{run} holds a run with other settings or data (see {path.name}): "
+            "repeat them to resume it, or name another folder."
+        )
+    if not path.exists() and (run / "weights.safetensors").exists():
+        raise ModelError(f"{run} already holds a model: name another folder.")
+    run.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,194 @@
+"""The CPU backend: OpenVINO, one stream at a time on the thread that calls it.
+
+Batches gain nothing on a CPU, and one thread a frame wastes no time on waiting for others.
+"""
+
+import io
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache as remembered
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gazecast_models.manifest import Graph, Manifest, Shape
+from gazecast_server.backends import cache
+from gazecast_server.backends.base import BackendError, SlotState, Step
+from gazecast_server.backends.graphs import INPUTS, OUTPUTS, row_sizes
+from gazecast_server.backends.openvino_runtime import openvino
+
+PRECISIONS = ("int8", "bf16", "f32")
+LARGE_BACKBONE_BYTES = 16 << 20
+"""A backbone this large takes so long that all threads should work on one frame."""
+
+
+@remembered
+def core() -> Any:
+    return openvino.Core()
+
+
+def describe() -> str:
+    processor = core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    return f"OpenVINO {openvino.__version__.partition('-')[0]} on {processor}"
+
+
+def fast_precisions() -> list[str]:
+    """What this processor has instructions for, fastest first."""
+    if "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return list(PRECISIONS)
+    # OpenVINO offers int8 everywhere, but without VNNI its sums of products saturate.
+    with suppress(OSError), Path("/proc/cpuinfo").open("rb") as facts:
+        if b"_vnni" in facts.read(8192):
+            return ["int8", "f32"]
+    return ["f32"]
+
+
+def settings(precision: str, lanes: int = 1, threads: int = 1) -> dict[str, Any]:
+    return {
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "NUM_STREAMS": lanes,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+        # Pinning would move the calling thread, and put every process on the same first cores.
+        "ENABLE_CPU_PINNING": False,
+    }
+
+
+class _Request:
+    """One graph with buffers of its own, which `rows` shows as arrays without the batch axis."""
+
+    def __init__(self, compiled: Any, graph: Graph) -> None:
+        request = compiled.create_infer_request()
+        names = INPUTS[graph] + OUTPUTS[graph]
+        self.rows = {name: request.get_tensor(name).data[0, ...] for name in names}
+        for row in self.rows.values():
+            row.fill(0)
+        self.run = partial(request.infer, share_outputs=True)
+
+
+class _Lane:
+    """What one call needs to itself."""
+
+    def __init__(self, compiled: dict[Graph, Any]) -> None:
+        self._look, self._step = (_Request(compiled[graph], graph) for graph in ("look", "step"))
+
+    def advance(self, step: Step, slot: SlotState) -> NDArray[np.float32]:
+        prior = 0 if step.prior is None else step.prior
+        if step.look:
+            rows = self._look.rows
+            rows["luma"][...] = step.picture.luma
+            rows["chroma"][...] = step.picture.chroma
+            rows["prior"][...] = prior
+            self._look.run()
+            slot.features[...] = rows["features"]
+        rows = self._step.rows
+        rows["luma"][...] = step.picture.luma
+        rows["features"][...] = slot.features
+        rows["prior"][...] = prior
+        rows["viewers"][...] = step.viewers
+        rows["dt_s"][...] = step.dt_s
+        rows["state"][...] = slot.state if step.dt_s > 0 else 0
+        self._step.run()
+        slot.state[...] = rows["next_state"]
+        density: NDArray[np.float32] = rows["map"]
+        return density
+
+
+class _Bank:
+    """The graphs, idle lanes and slots of one input shape."""
+
+    def __init__(self, shape: Shape, compiled: dict[Graph, Any]) -> None:
+        self.compiled = compiled
+        self.idle = [_Lane(compiled)]
+        self.slots: dict[int, SlotState] = defaultdict(partial(SlotState.blank, shape))
+
+
+class CpuBackend:
+    """precision: the backbone's. The recurrent part always runs in f32, so state cannot drift."""
+
+    max_batch = 4
+
+    def __init__(self, manifest: Manifest, threads: int, precision: str | None = None) -> None:
+        possible = [p for p in fast_precisions() if p != "int8" or p in manifest.precisions["look"]]
+        if precision not in (None, *possible):
+            raise BackendError(
+                f"{manifest.name} runs on this processor in {' or '.join(possible)}, "
+                f"not in {precision!r}."
+            )
+        self.precision = precision or possible[0]
+        self.description = f"{describe()}, {self.precision}"
+        self._paths: dict[Graph, Path] = {
+            "look": manifest.graph_path("look", "int8" if self.precision == "int8" else "f16"),
+            "step": manifest.graph_path("step", "f16"),
+        }
+        self._hashes = {graph: cache.file_hash(path) for graph, path in self._paths.items()}
+        self.lanes = 1 if self._paths["look"].stat().st_size > LARGE_BACKBONE_BYTES else threads
+        self._threads = threads
+        self._banks: dict[Shape, _Bank] = {}
+        self._preparing = threading.Lock()
+
+    def prepare(self, shape: Shape) -> None:
+        self._bank(shape)
+
+    def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
+        bank = self._bank(shape)
+        try:
+            lane = bank.idle.pop()
+        except IndexError:
+            lane = _Lane(bank.compiled)
+        maps = np.empty((len(steps), *shape.map), np.float32)
+        for index, step in enumerate(steps):
+            maps[index] = lane.advance(step, bank.slots[step.slot])
+        bank.idle.append(lane)
+        return maps
+
+    def save(self, shape: Shape, slot: int) -> SlotState:
+        held = self._bank(shape).slots[slot]
+        return SlotState(held.features.copy(), held.state.copy())
+
+    def restore(self, shape: Shape, slot: int, saved: SlotState) -> None:
+        held = self._bank(shape).slots[slot]
+        held.features[...], held.state[...] = saved.features, saved.state
+
+    def close(self) -> None:
+        self._banks.clear()
+
+    def _bank(self, shape: Shape) -> _Bank:
+        if bank := self._banks.get(shape):
+            return bank
+        with self._preparing:
+            if shape not in self._banks:
+                compiled = {graph: self._compile(graph, shape) for graph in self._paths}
+                self._banks[shape] = _Bank(shape, compiled)
+            return self._banks[shape]
+
+    def _compile(self, graph: Graph, shape: Shape) -> Any:
+        precision = self.precision if graph == "look" else "f32"
+        config = settings(precision, self.lanes, self._threads)
+        entry = cache.entry(
+            self._hashes[graph],
+            shape,
+            precision,
+            openvino.__version__,
+            describe(),
+            fast_precisions(),
+        )
+        if blob := cache.read(entry):
+            with suppress(RuntimeError):
+                return core().import_model(io.BytesIO(blob), "CPU", config)
+        try:
+            model = core().read_model(self._paths[graph])
+            model.reshape({name: [1, *row_sizes(shape)[name]] for name in INPUTS[graph]})
+            compiled = core().compile_model(model, "CPU", config)
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1].rstrip(".")
+            raise BackendError(
+                f"OpenVINO cannot load {self._paths[graph]} ({cause}): export the model again."
+            ) from error
+        cache.write(entry, compiled.export_model().getvalue())
+        return compiled
