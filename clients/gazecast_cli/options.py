@@ -64,6 +64,12 @@ def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, type=Path, metavar="PEM", help=text)
 
 
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")

@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,11 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from gazecast_models.manifest import Graph, Manifest
+from gazecast_models.configs import CONFIGS
+from gazecast_models.manifest import MANIFEST_FILE, Graph, Manifest
 from gazecast_models.networks import Network, storage
+from gazecast_models.training import cursors, views
+from gazecast_models.training.corpus import Corpus
 
 OUTPUTS: dict[Graph, list[str]] = {"look": ["features"], "step": ["map", "next_state"]}
 
@@ -70,9 +73,17 @@ def trace(network: Network, graph: Graph) -> onnx.ModelProto:
 
 
 def export(
-    network: Network, folder: Path, name: str, provenance: dict[str, Any], *, trained: bool = True
+    network: Network,
+    folder: Path,
+    name: str,
+    provenance: dict[str, Any],
+    calibration: Corpus | None = None,
+    *,
+    trained: bool = True,
 ) -> Manifest:
+    """calibration: pictures that set the ranges of an int8 backbone, where the model has one."""
     config = network.config
+    int8 = config.int8 and calibration is not None
     manifest = Manifest(
         name=name,
         description=config.description,
@@ -80,14 +91,43 @@ def export(
         look_every_s=config.look_every_s,
         prior_sigma=config.prior_sigma,
         shapes=tuple(network.shape(*size) for size in config.sizes),
-        precisions={"look": ["f16"], "step": ["f16"]},
+        precisions={"look": ["int8"] * int8 + ["f16"], "step": ["f16"]},
         network=asdict(config),
         provenance=provenance,
         folder=folder,
     )
+    (folder / MANIFEST_FILE).unlink(missing_ok=True)  # It is written last, and vouches for the rest.
     storage.save(network, folder, provenance)
     half = copy.deepcopy(network).eval().half()
     for graph in OUTPUTS:
         onnx.save(trace(half, graph), manifest.graph_path(graph, "f16"))
+    if int8 and calibration:
+        from gazecast_models.quantise import quantise
+
+        batches = _examples(network, calibration)
+        quantise(trace(network, "look"), batches, manifest.graph_path("look", "int8"))
     manifest.save()
     return manifest
+
+
+def _examples(network: Network, corpus: Corpus) -> Iterator[dict[str, Any]]:
+    torch.manual_seed(0)
+    size = network.config.sizes[0]
+    for _ in range(64):
+        pictures = views.pick(1 / corpus.length[corpus.source].sqrt(), corpus.aspect, 0, 4)
+        view = views.View.random(corpus.aspect[pictures], 0, zoom=(0.8, 1.0))
+        xy = views.uniform(-0.5, 1.5, 4, 4, 2, like=pictures)
+        prior, _ = cursors.render(
+            xy, torch.ones_like(xy[..., 0]), network.shape(*size).map, network.config.prior_sigma
+        )
+        luma, chroma = (plane(corpus, pictures, size).byte() for plane in (view.luma, view.chroma))
+        yield {n: x.cpu().numpy() for n, x in (("luma", luma), ("chroma", chroma), ("prior", prior))}
+
+
+def export_untrained(name: str, folder: Path) -> Manifest:
+    """A model of the family with random weights, for timing. Servers refuse it."""
+    torch.manual_seed(0)
+    network = Network(CONFIGS[name]).eval()
+    # Training starts this layer at zero, which would hide the whole head from a comparison.
+    nn.init.normal_(network.readout.get_parameter("2.weight"), std=0.3)
+    return export(network, folder, name, {}, trained=False)

@@ -47,7 +47,7 @@ def open_backend(manifest: Manifest, name: str = "auto", *, slots: int, threads:
     else:
         raise AssertionError(candidates)
     why = "; ".join(reasons) or ("the fastest backend" if name == "auto" else "as asked")
-    level = logging.WARNING if name == "auto" and reasons else logging.INFO
+    level = logging.WARNING if len(candidates) > 1 and reasons else logging.INFO
     log.log(level, "%s runs on %s (%s).", manifest.name, backend.description, why)
     return backend
 

@@ -57,6 +57,9 @@ class Backend(Protocol):
     lanes: int
     """How many calls may run at once, from different threads, on different slots."""
 
+    on_device: bool
+    """Whether a call mostly waits for a device, and so should not take a thread from decoding."""
+
     def prepare(self, shape: Shape) -> None:
         """Block until this shape can run without delay. Other shapes keep running meanwhile."""
         ...

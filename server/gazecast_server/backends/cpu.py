@@ -4,6 +4,7 @@ Batches gain nothing on a CPU, and one thread a frame wastes no time on waiting 
 """
 
 import io
+import platform
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,12 +20,10 @@ from numpy.typing import NDArray
 from gazecast_models.manifest import Graph, Manifest, Shape
 from gazecast_server.backends import cache
 from gazecast_server.backends.base import BackendError, SlotState, Step
-from gazecast_server.backends.graphs import INPUTS, OUTPUTS, row_sizes
+from gazecast_server.backends.graphs import INPUTS, OUTPUTS, is_large, row_sizes
 from gazecast_server.backends.openvino_runtime import openvino
 
 PRECISIONS = ("int8", "bf16", "f32")
-LARGE_BACKBONE_BYTES = 16 << 20
-"""A backbone this large takes so long that all threads should work on one frame."""
 
 
 @remembered
@@ -41,11 +40,8 @@ def fast_precisions() -> list[str]:
     """What this processor has instructions for, fastest first."""
     if "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
         return list(PRECISIONS)
-    # OpenVINO offers int8 everywhere, but without VNNI its sums of products saturate.
-    with suppress(OSError), Path("/proc/cpuinfo").open("rb") as facts:
-        if b"_vnni" in facts.read(8192):
-            return ["int8", "f32"]
-    return ["f32"]
+    # The int8 graphs have 7-bit weights, so their sums do not saturate even without VNNI.
+    return ["int8", "f32"] if platform.machine().lower() in ("x86_64", "amd64") else ["f32"]
 
 
 def settings(precision: str, lanes: int = 1, threads: int = 1) -> dict[str, Any]:
@@ -112,6 +108,7 @@ class CpuBackend:
     """precision: the backbone's. The recurrent part always runs in f32, so state cannot drift."""
 
     max_batch = 4
+    on_device = False
 
     def __init__(self, manifest: Manifest, threads: int, precision: str | None = None) -> None:
         possible = [p for p in fast_precisions() if p != "int8" or p in manifest.precisions["look"]]
@@ -127,7 +124,7 @@ class CpuBackend:
             "step": manifest.graph_path("step", "f16"),
         }
         self._hashes = {graph: cache.file_hash(path) for graph, path in self._paths.items()}
-        self.lanes = 1 if self._paths["look"].stat().st_size > LARGE_BACKBONE_BYTES else threads
+        self.lanes = 1 if is_large(manifest) else threads
         self._threads = threads
         self._banks: dict[Shape, _Bank] = {}
         self._preparing = threading.Lock()

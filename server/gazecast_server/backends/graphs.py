@@ -1,6 +1,6 @@
 """The tensors of a model's two graphs, as `gazecast_models.manifest` describes them."""
 
-from gazecast_models.manifest import Graph, Shape
+from gazecast_models.manifest import Graph, Manifest, Shape
 
 INPUTS: dict[Graph, tuple[str, ...]] = {
     "look": ("luma", "chroma", "prior"),
@@ -22,3 +22,9 @@ def row_sizes(shape: Shape) -> dict[str, tuple[int, ...]]:
         "map": shape.map,
         "next_state": shape.state,
     }
+
+
+def is_large(manifest: Manifest) -> bool:
+    """Whether the backbone is so heavy that one frame keeps a whole processor busy."""
+    path = manifest.graph_path("look", "f16")
+    return path.exists() and path.stat().st_size > 16 << 20

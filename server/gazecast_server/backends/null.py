@@ -12,6 +12,7 @@ from gazecast_server.backends.base import SlotState, Step
 class NullBackend:
     description = "no model at all: flat maps, for timing the server"
     max_batch = 256
+    on_device = False
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
