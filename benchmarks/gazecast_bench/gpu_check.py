@@ -55,8 +55,13 @@ def replay(backend: Backend, manifest: Manifest, shape: Shape) -> NDArray[np.flo
         steps = []
         for stream in range(min(3, frame + 1)):
             age = frame - (5 if stream == 1 and frame >= 5 else stream)
-            look, pointed = age % look_every(manifest) == 0, (cursor, 1.0) if stream == 1 else (None, 0.0)
-            steps.append(Step(stream, scene(shape, stream, frame), FRAME_S * (age > 0), look, *pointed))
+            look, pointed = (
+                age % look_every(manifest) == 0,
+                (cursor, 1.0) if stream == 1 else (None, 0.0),
+            )
+            steps.append(
+                Step(stream, scene(shape, stream, frame), FRAME_S * (age > 0), look, *pointed)
+            )
         maps.append(backend.step(shape, steps))
     return np.concatenate(maps)
 
@@ -93,7 +98,9 @@ def reference(manifest: Manifest) -> Backend:
     return gpu.Runner(manifest, TorchEngine(manifest, torch.device("cpu")), slots=3)
 
 
-def check(manifest: Manifest, names: list[str], shapes: int, seconds: float) -> list[dict[str, Any]]:
+def check(
+    manifest: Manifest, names: list[str], shapes: int, seconds: float
+) -> list[dict[str, Any]]:
     cpu = reference(manifest)
     expected = {shape: replay(cpu, manifest, shape) for shape in manifest.shapes[:shapes]}
     print(f"{manifest.name}, against {cpu.description}")

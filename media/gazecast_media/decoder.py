@@ -1,5 +1,6 @@
 """From packets to frames in display order, each with its time and geometry."""
 
+import bisect
 import struct
 from dataclasses import dataclass
 from fractions import Fraction
@@ -105,6 +106,7 @@ class Decoder:
         self._max_pixels = max_pixels
         self._context = _open(coding, threads, max_pixels, hardware)
         self._waiting: dict[int, tuple[int | None, int, bool]] = {}
+        self._passed: list[int] = []
         self._sent = 0
         self._started = False
 
@@ -120,11 +122,29 @@ class Decoder:
         self._sent += 1
         return self._run(coded)
 
+    def pass_over(self, packet: Packet) -> list[Frame]:
+        """Frames without pictures, in display order, for packets that there is no time to decode.
+
+        Call `flush` before the first of them and after the last.
+        """
+        if packet.discard or not packet.data:
+            return []
+        if packet.pts is None:
+            return [self.presenter.present(None, packet.dts, packet.duration)]
+        bisect.insort(self._passed, packet.pts)
+        # No later packet is shown before this one is decoded.
+        due = bisect.bisect(self._passed, packet.pts if packet.dts is None else packet.dts)
+        return self._release(max(due, len(self._passed) - 16))
+
     def flush(self) -> list[Frame]:
         """The frames held back. Decoding can go on from a keyframe."""
         frames = self._run(None)
         self._context.flush_buffers()
-        return frames
+        return frames + self._release(len(self._passed))
+
+    def _release(self, count: int) -> list[Frame]:
+        due, self._passed = self._passed[:count], self._passed[count:]
+        return [self.presenter.present(None, pts) for pts in due]
 
     def _run(self, coded: "av.Packet[Any] | None") -> list[Frame]:
         context = self._context

@@ -96,7 +96,9 @@ def export(
         provenance=provenance,
         folder=folder,
     )
-    (folder / MANIFEST_FILE).unlink(missing_ok=True)  # It is written last, and vouches for the rest.
+    (folder / MANIFEST_FILE).unlink(
+        missing_ok=True
+    )  # It is written last, and vouches for the rest.
     storage.save(network, folder, provenance)
     half = copy.deepcopy(network).eval().half()
     for graph in OUTPUTS:
@@ -121,7 +123,9 @@ def _examples(network: Network, corpus: Corpus) -> Iterator[dict[str, Any]]:
             xy, torch.ones_like(xy[..., 0]), network.shape(*size).map, network.config.prior_sigma
         )
         luma, chroma = (plane(corpus, pictures, size).byte() for plane in (view.luma, view.chroma))
-        yield {n: x.cpu().numpy() for n, x in (("luma", luma), ("chroma", chroma), ("prior", prior))}
+        yield {
+            n: x.cpu().numpy() for n, x in (("luma", luma), ("chroma", chroma), ("prior", prior))
+        }
 
 
 def export_untrained(name: str, folder: Path) -> Manifest:

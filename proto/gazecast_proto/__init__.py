@@ -3,3 +3,14 @@
 SERVICE = "gazecast.v1.SaliencyService"
 STREAM_ID_KEY = "gazecast-stream-id"
 """The call metadata that names a stream."""
+
+
+def is_local(address: str) -> bool:
+    """Whether HOST:PORT, or a Unix socket, is out of reach of other machines."""
+    import ipaddress
+
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or address.startswith("unix:")

@@ -169,7 +169,7 @@ class PredictResponse(_message.Message):
     later packets come, so count what is in flight with this and not with `frames`.
     """
     damaged_packets: _builtins.int
-    """How many packets so far could not be decoded. Their frames get no answer."""
+    """How many packets so far were damaged. Their frames were patched up, or got no answer."""
     @_builtins.property
     def accepted(self) -> Global___Accepted:
         """In the first message, and only there."""

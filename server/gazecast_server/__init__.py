@@ -1,1 +1,1 @@
-"""The saliency server."""
+"""The server: the gRPC service, streams, decoding, the scheduler, backends and metrics."""

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--runs", type=positive, metavar="N", help="runs of frames in a batch")
     add("--frames", type=positive, metavar="N", help="in each run, between two updates")
     add("--teacher", metavar="NAME|PATH", help="the model whose maps the encoder copies")
+    add("--no-teacher", dest="teacher", action="store_const", const="", help="fit it to gaze")
     add("--start", metavar="NAME|PATH", help="take the encoder from this model")
     add("--leave-out", nargs="+", metavar="CLIP", help="keep clips from the recurrent part")
     add("--static", dest="temporal", action="store_false", default=None, help="use no memory")
@@ -52,7 +53,9 @@ def run(args: argparse.Namespace) -> None:
     from gazecast_models.training.corpus import Corpus
 
     if not args.fine_tune and args.model not in recipe.RECIPES:
-        raise CommandError(f"There is no recipe for {args.model!r}: choose from {', '.join(recipe.RECIPES)}.")
+        raise CommandError(
+            f"There is no recipe for {args.model!r}: choose from {', '.join(recipe.RECIPES)}."
+        )
     plan = recipe.fine_tuning(args.model) if args.fine_tune else recipe.RECIPES[args.model]
     given = {field.name: getattr(args, field.name, None) for field in fields(plan)}
     plan = replace(plan, **{name: value for name, value in given.items() if value is not None})
@@ -68,12 +71,16 @@ def run(args: argparse.Namespace) -> None:
     network, losses = recipe.train(plan, data, args.output)
     for stage, values in losses.items():
         tenth = max(1, len(values) // 10)
-        print(f"{stage}: loss {sum(values[:tenth]) / tenth:.3f} to {sum(values[-tenth:]) / tenth:.3f}")
+        print(
+            f"{stage}: loss {sum(values[:tenth]) / tenth:.3f} to {sum(values[-tenth:]) / tenth:.3f}"
+        )
     left_out = [data.names.index(clip) for clip in plan.leave_out]
     for title, source, clips in (("left out", data, left_out), ("val", val, val and val.clips)):
         if clips:
             cc, nss, sim = recipe.scores(network, source, clips, None)
-            print(f"{title}: CC {cc:.4f}, NSS {nss:.3f}, SIM {sim:.4f} on {len(clips)} clips, in torch")
+            print(
+                f"{title}: CC {cc:.4f}, NSS {nss:.3f}, SIM {sim:.4f} on {len(clips)} clips, in torch"
+            )
     if not args.no_export:
         network, provenance = storage.read(args.output)
         export.export(network, args.output, args.output.resolve().name, provenance, data)

@@ -72,7 +72,7 @@ def train(recipe: Recipe, corpus: Corpus, run: Path) -> tuple[Network, dict[str,
     network = _starting_point(recipe).to(corpus.device)
 
     def looks() -> loop.Stage:
-        if recipe.teacher is None:
+        if not recipe.teacher:
             return appearance.FromGaze(network, corpus, recipe.pictures)
         teacher = storage.read(catalog.weights_folder(recipe.teacher))[0].to(corpus.device)
         return appearance.FromTeacher(network, teacher, corpus, recipe.pictures)

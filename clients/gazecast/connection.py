@@ -1,0 +1,88 @@
+"""How to reach a server, for the sync and the async client alike."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from gazecast.errors import InvalidInput, Timeout
+from gazecast_proto import STREAM_ID_KEY, is_local
+
+DEFAULT_SERVER = "127.0.0.1:50051"
+DEFAULT_TIMEOUT_S = 30.0
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    """PEM files. ca: who signed the server's certificate; None for the public authorities.
+
+    cert, key: the client's own, for mutual TLS.
+    """
+
+    ca: File | None = None
+    cert: File | None = None
+    key: File | None = None
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        if bool(self.cert) != bool(self.key):
+            raise InvalidInput("Mutual TLS needs both the client's certificate and its key.")
+        try:
+            files = [Path(f).read_bytes() if f else None for f in (self.ca, self.key, self.cert)]
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from error
+        return grpc.ssl_channel_credentials(*files)
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    server: str
+    token: str | None = field(repr=False)
+    tls: Tls | None
+    plaintext_token: bool
+    timeout_s: float | None
+
+    def open(self, library: Any) -> Any:
+        """A channel of `grpc` or of `grpc.aio`."""
+        if not re.fullmatch(r"(\[[\w:.%]+\]|[\w.-]+):\d{1,5}|unix:.+", self.server):
+            raise InvalidInput(f"{self.server!r} is not HOST:PORT, such as {DEFAULT_SERVER}.")
+        local = is_local(self.server)
+        if self.token and not (self.token.isascii() and self.token.isprintable()):
+            raise InvalidInput("A token has only printable ASCII characters.")
+        if self.token and not (self.tls or local or self.plaintext_token):
+            raise InvalidInput(
+                f"Anyone on the way to {self.server} could read the token: "
+                "use TLS, or allow a plaintext token."
+            )
+        options = [
+            ("grpc.max_receive_message_length", 256 << 20),
+            ("grpc.keepalive_time_ms", 15_000),
+            ("grpc.keepalive_timeout_ms", 15_000),
+            ("grpc.http2.ping_timeout_ms", 15_000),
+            ("grpc.http2.max_pings_without_data", 0),
+            ("grpc.enable_http_proxy", int(not local)),
+            ("grpc.enable_retries", 0),
+            ("grpc.service_config_disable_resolution", 1),
+            # Otherwise a new client inherits an old one's wait after a failed connection.
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.max_reconnect_backoff_ms", 2_000),
+        ]
+        if self.tls:
+            return library.secure_channel(self.server, self.tls.credentials(), options)
+        return library.insecure_channel(self.server, options)
+
+    def metadata(self, stream_id: str | None = None) -> tuple[tuple[str, str], ...]:
+        if stream_id and not (stream_id.isascii() and stream_id.isprintable()):
+            raise InvalidInput("A stream id has only letters, digits and ._:- characters.")
+        pairs = (
+            ("authorization", self.token and f"Bearer {self.token}"),
+            (STREAM_ID_KEY, stream_id),
+        )
+        return tuple((key, value) for key, value in pairs if value)
+
+    def too_slow(self) -> Timeout:
+        return Timeout(f"{self.server} did not accept the stream within {self.timeout_s:g} s.")

@@ -1,0 +1,95 @@
+"""Every error of the SDK. Each message is one sentence that names the cause."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from grpc import StatusCode
+
+from gazecast_media.cursor_csv import CursorError
+from gazecast_media.errors import MediaError, TruncatedError
+
+
+class Error(Exception):
+    """The base of them all."""
+
+
+class InvalidInput(Error):
+    """The video, the cursors or an option is wrong, or past a limit. A retry will not help."""
+
+
+class Truncated(InvalidInput):
+    """The video ends before it should. Every frame before that has been answered."""
+
+
+class NotFound(Error):
+    """There is no such model, or no stream with that id and key."""
+
+
+class Unauthenticated(Error):
+    """The server wants a token, or another one."""
+
+
+class ServerFull(Error):
+    """The server has no room now. Try later, or elsewhere."""
+
+
+class Unavailable(Error):
+    """The server cannot be reached, or went away."""
+
+
+class Timeout(Unavailable):
+    """The server did not answer in time, or ended a stream that was idle."""
+
+
+class ServerFault(Error):
+    """The server failed through no fault of the input."""
+
+
+class DamageWarning(UserWarning):
+    """Some of a video's packets were damaged."""
+
+
+_BY_STATUS: dict[StatusCode, type[Error]] = {
+    StatusCode.INVALID_ARGUMENT: InvalidInput,
+    StatusCode.OUT_OF_RANGE: InvalidInput,
+    StatusCode.ALREADY_EXISTS: InvalidInput,
+    StatusCode.DATA_LOSS: Truncated,
+    StatusCode.NOT_FOUND: NotFound,
+    StatusCode.UNAUTHENTICATED: Unauthenticated,
+    StatusCode.RESOURCE_EXHAUSTED: ServerFull,
+    StatusCode.UNAVAILABLE: Unavailable,
+    StatusCode.CANCELLED: Unavailable,
+    StatusCode.DEADLINE_EXCEEDED: Timeout,
+}
+
+
+def convert(error: Any, server: str = "") -> Any:
+    """The SDK's own error for one of gRPC's or the media package's. Others are left as they are."""
+    if isinstance(error, MediaError | CursorError):
+        return (Truncated if isinstance(error, TruncatedError) else InvalidInput)(str(error))
+    if not isinstance(error, grpc.RpcError):
+        return error
+    code, details = error.code(), " ".join((error.details() or "").split())
+    kind = _BY_STATUS.get(code, ServerFault)
+    if details.endswith(".") and "failed to connect" not in details:
+        return kind(details)
+    if code is StatusCode.UNIMPLEMENTED:
+        return Unavailable(f"What answers at {server} is not a gazecast server.")
+    cause = re.split(r"last error: \w+: (?:ipv\d:\S+ )?", details)[-1][:200].rstrip(".")
+    if "failed to connect" in details or "resol" in details:
+        return kind(
+            f"No gazecast server answers at {server} ({cause}): start one with `gazecast serve`, "
+            "or check the address and TLS."
+        )
+    return kind(f"The call to {server} broke off ({cause or code.name}).")
+
+
+@contextmanager
+def converted(server: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (MediaError, CursorError, grpc.RpcError) as error:
+        raise convert(error, server) from error

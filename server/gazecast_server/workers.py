@@ -1,0 +1,218 @@
+"""The threads that decode and run the model, in the order that the scheduler gives."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from grpc import StatusCode
+
+from gazecast_proto import saliency_pb2 as pb
+from gazecast_server import errors
+from gazecast_server.errors import CallError
+from gazecast_server.intake import Input, Pending
+from gazecast_server.metrics import Metrics
+from gazecast_server.models import Model
+from gazecast_server.scheduler import Batch, Scheduler
+from gazecast_server.slots import Slots
+from gazecast_server.stream import Queue, Stream
+
+log = logging.getLogger(__name__)
+
+
+class Workers:
+    """One lock guards the scheduler, the slots and every stream. No work is done under it.
+
+    on_health: is told when a backend fails, and when it works again.
+    """
+
+    def __init__(
+        self,
+        threads: int,
+        models: Iterable[Model],
+        slots: Slots,
+        metrics: Metrics,
+        on_health: Callable[[bool], object],
+    ) -> None:
+        self.slots, self._metrics, self._on_health = slots, metrics, on_health
+        self.lock = threading.Lock()
+        self._scheduler: Scheduler[Stream, Queue] = Scheduler()
+        # A device's threads only wait for it, so they come on top of those that compute.
+        device_lanes = sum(model.backend.lanes for model in models if model.backend.on_device)
+        self._wakers = {on_device: threading.Condition(self.lock) for on_device in (False, True)}
+        self._failing: set[Model] = set()
+        self._running = True
+        self._threads = [
+            threading.Thread(
+                target=self._work, args=(on_device,), name="gazecast-work", daemon=True
+            )
+            for on_device in [False] * threads + [True] * device_lanes
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @contextmanager
+    def changing(self, stream: Stream) -> Iterator[None]:
+        """Hold the lock to change a stream, and then act on what it is ready for."""
+        with self.lock:
+            try:
+                yield
+            finally:
+                self._review(stream)
+                self._call_for_help()
+
+    def submit(self, stream: Stream, inputs: list[Input]) -> None:
+        with self.changing(stream):
+            if not stream.drained:
+                stream.inbox.extend(inputs)
+                stream.inbox_bytes += sum(item.size for item in inputs)
+
+    def close(self, stream: Stream) -> None:
+        """The slot is freed now, or as soon as the work in hand for it ends."""
+        with self.changing(stream):
+            stream.stop(None, at_once=True)
+            stream.closed = True
+
+    def shut_down(self) -> None:
+        with self.lock:
+            self._running = False
+            for waker in self._wakers.values():
+                waker.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _review(self, stream: Stream) -> None:
+        if stream.closed:
+            self._scheduler.forget(stream)
+            if stream.slot >= 0 and not (stream.decoding or stream.stepping):
+                self.slots.release(stream.slot)
+                stream.slot = -1
+            return
+        now_s = time.monotonic()
+        queue = stream.can_step(now_s)
+        self._scheduler.offer(stream, stream.can_decode(), queue)
+        if not stream.woken and stream.has_news(now_s):
+            stream.woken = True
+            stream.wake()
+
+    def _call_for_help(self) -> None:
+        if self._scheduler.waiting:
+            for waker in self._wakers.values():
+                waker.notify()
+
+    def _work(self, on_device: bool) -> None:
+        def room(queue: Queue) -> int:
+            model, backend = queue[0], queue[0].backend
+            free = backend.on_device == on_device and model.busy < backend.lanes
+            return backend.max_batch if free else 0
+
+        with self.lock:
+            while self._running:
+                job = self._scheduler.next(room, decodes=not on_device)
+                if job is None:
+                    self._wakers[on_device].wait()
+                    continue
+                self._call_for_help()
+                if isinstance(job, Batch):
+                    self._step(job)
+                else:
+                    self._decode(job)
+                del job  # An idle thread would keep the stream's decoder alive.
+
+    def _decode(self, stream: Stream) -> None:
+        item, late_s = stream.inbox.popleft(), stream.late_s
+        stream.inbox_bytes -= item.size
+        stream.decoding = True
+        pending: list[Pending] = []
+        error = None
+        self.lock.release()
+        start_s = time.monotonic()
+        try:
+            pending = stream.intake.take(item, late_s)
+        except Exception as fault:
+            error = errors.as_status(fault, stream.name)
+        spent_s = time.monotonic() - start_s
+        self.lock.acquire()
+        stream.decoding = False
+        self._scheduler.decoded(stream, spent_s)
+        stream.inputs_done += item.content is not None and stream.opening.input != "container"
+        if not stream.drained:
+            stream.pending.extend(pending)
+        if error := error or self._charge(stream, pending):
+            stream.error = error
+        if error or item.content is None:
+            stream.stop(error)
+        self._review(stream)
+
+    def _charge(self, stream: Stream, pending: list[Pending]) -> CallError | None:
+        """Only a frame shows the true size of a live stream."""
+        if not (stream.opening.live and pending) or stream.opening.input == "raw":
+            return None
+        if (size := pending[-1].frame.geometry.display_size) != stream.display_size:
+            stream.display_size = size
+            try:
+                rate = size[0] * size[1] / stream.intake.presenter.clock.frame_s
+                self.slots.charge(stream.slot, rate)
+            except CallError as error:
+                return error
+        return None
+
+    def _step(self, batch: Batch[Stream, Queue]) -> None:
+        (model, size), streams = batch.queue, batch.streams
+        frames = [stream.pending.popleft() for stream in streams]
+        for stream in streams:
+            stream.stepping = True
+            self._scheduler.offer(stream, stream.can_decode(), None)
+        self._call_for_help()
+        model.busy += 1
+        self.lock.release()
+        start_s = time.monotonic()
+        results = self._predict(model, size, streams, frames)
+        spent_s = time.monotonic() - start_s
+        self.lock.acquire()
+        model.busy -= 1
+        self._scheduler.stepped(spent_s)
+        for stream, result in zip(streams, results, strict=True):
+            stream.stepping = False
+            if isinstance(result, CallError):
+                stream.error = result
+                stream.stop(result, at_once=True)
+            else:
+                stream.outbox.append(result)
+            self._review(stream)
+        if model.backend.on_device:
+            self._call_for_help()
+
+    def _predict(
+        self, model: Model, size: int, streams: list[Stream], frames: list[Pending]
+    ) -> list[pb.Saliency | CallError]:
+        try:
+            work = [stream.step_for(frame) for stream, frame in zip(streams, frames, strict=True)]
+            start_s = time.monotonic()
+            maps = model.backend.step(model.manifest.shapes[size], [step for step, _ in work])
+            model_s = time.monotonic() - start_s
+            if not np.isfinite(maps.sum()):
+                raise ArithmeticError("the model's map is not a number")
+        except Exception as fault:
+            log.exception("The backend failed.", extra={"streams": [s.name for s in streams]})
+            self._set_failing(model, True)
+            cause = " ".join(str(fault).split())[:300].rstrip(".")
+            return [CallError(StatusCode.INTERNAL, f"The backend failed ({cause}).")] * len(streams)
+        self._set_failing(model, False)
+        self._metrics.batch.observe(len(streams))
+        results: list[pb.Saliency | CallError] = []
+        for stream, frame, density, (_, viewers) in zip(streams, frames, maps, work, strict=True):
+            try:
+                results.append(
+                    stream.answers.new(frame, density, stream.time_base, viewers, model_s)
+                )
+            except Exception as fault:
+                results.append(errors.as_status(fault, stream.name))
+        return results
+
+    def _set_failing(self, model: Model, failing: bool) -> None:
+        if failing != (model in self._failing):
+            (self._failing.add if failing else self._failing.discard)(model)
+            self._on_health(not self._failing)
