@@ -4,7 +4,6 @@ from gazecast.async_client import AsyncClient, AsyncPrediction, AsyncStream
 from gazecast.client import Client, Prediction, Stream
 from gazecast.connection import Tls
 from gazecast.errors import (
-    DamageWarning,
     Error,
     InvalidInput,
     NotFound,
@@ -17,6 +16,7 @@ from gazecast.errors import (
 )
 from gazecast.results import Model, Saliency
 from gazecast.viewers import Cursors
+from gazecast_media.errors import DamageWarning
 
 __all__ = [
     "AsyncClient",

@@ -1,14 +1,14 @@
 """One stream's protocol with no I/O in it. The sync and the async client both drive this."""
 
 import secrets
-import warnings
 from collections import deque
 from typing import TypedDict
 
 from gazecast import errors, viewers
-from gazecast.errors import DamageWarning, Error, InvalidInput
+from gazecast.errors import Error, InvalidInput
 from gazecast.results import Model, Saliency
 from gazecast_media import cursor_csv
+from gazecast_media.errors import warn_of_damage
 from gazecast_media.source import Source
 from gazecast_proto import saliency_pb2 as pb
 
@@ -137,9 +137,7 @@ class Conversation:
         """After the last answer: raise what went wrong, or tell of damage."""
         if self.error:
             raise self.error
-        if self.damaged:
-            message = f"{self._name} has {self.damaged} damaged packets, whose frames are patched up or left out."
-            warnings.warn(message, DamageWarning, stacklevel=3)
+        warn_of_damage(self._name, self.damaged)
         if self._answered_s is not None:
             self._check_cursors(self._answered_s + 0.1)
 

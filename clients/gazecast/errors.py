@@ -48,10 +48,6 @@ class ServerFault(Error):
     """The server failed through no fault of the input."""
 
 
-class DamageWarning(UserWarning):
-    """Some of a video's packets were damaged."""
-
-
 _BY_STATUS: dict[StatusCode, type[Error]] = {
     StatusCode.INVALID_ARGUMENT: InvalidInput,
     StatusCode.OUT_OF_RANGE: InvalidInput,

@@ -1,19 +1,11 @@
 """Which failures are the user's to read, and the sentence for each."""
 
-_EXTRAS = {
-    "aiohttp": "web",
-    "matplotlib": "train",
-    "nncf": "train",
-    "onnx": "train",
-    "onnxruntime": "train",
-    "onnxscript": "train",
-    "psutil": "bench",
-    "safetensors": "train",
-    "tensorrt": "gpu",
-    "tensorrt_rtx": "gpu",
-    "timm": "train",
-    "torch": "train",
+EXTRAS = {
+    "train": ("matplotlib", "onnx", "onnxruntime", "onnxscript", "safetensors", "timm", "torch"),
+    "gpu": ("safetensors", "tensorrt_rtx", "timm", "torch"),
+    "bench": ("matplotlib", "onnx", "onnxruntime"),
 }
+"""The modules that each extra brings."""
 
 
 class CommandError(Exception):
@@ -27,8 +19,11 @@ def sentence(error: BaseException, extra: str | None = None) -> str | None:
     """
     if isinstance(error, BaseExceptionGroup):
         return sentence(error.exceptions[0], extra)
-    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
-        extra = extra or _EXTRAS[error.name]
+    if isinstance(error, ModuleNotFoundError):
+        bringing = [name for name, modules in EXTRAS.items() if error.name in modules]
+        if not bringing:
+            return None
+        extra = extra if extra in bringing else bringing[0]
         return (
             f"This needs {error.name}, which comes with the {extra} extra: "
             f"pip install 'gazecast[{extra}]'."

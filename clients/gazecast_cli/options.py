@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,6 +77,17 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def amount(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*|\.\d+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
+    return float(text)
+
+
+def size(text: str) -> int | tuple[int, int]:
+    width, by, height = text.lower().partition("x")
+    return (positive(width), positive(height)) if by else positive(width)
+
+
 @contextmanager
 def connect(args: argparse.Namespace) -> Iterator[gazecast.Client]:
     """A client of --server, or of the real server started inside this process."""
@@ -86,8 +98,10 @@ def connect(args: argparse.Namespace) -> Iterator[gazecast.Client]:
 
 
 @contextmanager
-def server(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+def server(args: argparse.Namespace, streams: int = 4) -> Iterator[dict[str, Any]]:
     """The arguments for a `Client` or an `AsyncClient`."""
+    from dataclasses import replace
+
     from gazecast import Tls
 
     files = (args.server_ca, args.client_cert, args.client_key)
@@ -103,24 +117,23 @@ def server(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
     if tls or args.token_file:
         raise CommandError("TLS and tokens are for a running server: name it with --server.")
 
-    from gazecast_models.catalog import DEFAULT_MODEL
-    from gazecast_server import local_server
+    from gazecast_server.server import local_server
+    from gazecast_server.settings import Settings
 
-    with local_server(models=[args.model or DEFAULT_MODEL], threads=args.threads) as address:
+    settings = Settings(threads=args.threads, max_streams=streams, idle_timeout_s=1e9)
+    with local_server(replace(settings, model=(args.model,)) if args.model else settings) as local:
         # A large model may take minutes to compile, and this server cannot go missing.
-        yield {"server": address, "timeout_s": None}
+        yield {"server": local.address, "token": local.token, "timeout_s": None}
 
 
-def stream_options(args: argparse.Namespace, duration_s: float | None = None) -> dict[str, Any]:
-    """--model and --cursors, for `predict` or `stream`. Give the video's length if it is known."""
-    from gazecast_media import cursor_csv
+def stream_options(args: argparse.Namespace) -> dict[str, Any]:
+    """--model and --cursors, for `predict` or `stream`."""
+    from gazecast import viewers
 
     # The server inside this process has only the one model, whatever its folder is called.
-    options: dict[str, Any] = {"model": args.model} if args.server and args.model else {}
+    options: dict[str, Any] = {"model": args.model if args.server else None}
     if path := getattr(args, "cursors", None):
-        options["cursors"] = cursor_csv.read(path)
-        if duration_s:
-            cursor_csv.check_overlap(options["cursors"], duration_s)
+        options["cursors"] = viewers.load(path)
     return options
 
 

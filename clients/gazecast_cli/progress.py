@@ -35,10 +35,14 @@ def bar(
     )
 
 
+def printable(text: str) -> str:
+    """File names and a server's messages are other people's text, and must not steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def tell(sentence: str) -> None:
     """Say something on a line of its own, without breaking a bar."""
-    # File names and a server's messages are other people's text, and must not steer a terminal.
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in sentence)
+    text = printable(sentence)
     if "tqdm" in sys.modules and sys.stderr.isatty():
         sys.modules["tqdm"].tqdm.write(text, file=sys.stderr)
     else:

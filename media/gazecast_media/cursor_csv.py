@@ -5,20 +5,19 @@ import io
 import os
 import re
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from gazecast_media import table
 
 COLUMNS = ("time", "viewer", "x", "y")
 MARGIN = 0.5
 """How far outside the picture a position may lie. Eye trackers overshoot; pixels lie far out."""
 
-_DELIMITERS = ",;\t|"
-_SPELLINGS = {"time_s": "time", "time (s)": "time", "time [s]": "time"}
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r\n]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
@@ -76,14 +75,26 @@ class Cursors:
 
 def read(path: str | os.PathLike[str]) -> Cursors:
     """Read a cursor file, as a program, a spreadsheet or a person wrote it."""
-    try:
-        # Only names can be outside ASCII, and all that matters is that they stay distinct.
-        with Path(path).open(encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            return _parse(file, str(path))
-    except OSError as error:
-        raise CursorError(f"Cannot read the cursor file {path}: {error.strerror}.") from error
-    except csv.Error as error:
-        raise CursorError(f"{path} is not a cursor CSV file ({error}).") from error
+    lines, numbers, viewers = array("q"), array("d"), []
+    known: dict[str, str] = {}
+    for line, row in table.rows(path, COLUMNS, CursorError):
+        time, viewer, x, y = row["time"], row["viewer"], row["x"], row["y"]
+        try:
+            numbers.extend((_seconds(time, x + y), _fraction("x", x), _fraction("y", y)))
+            if viewer not in known:
+                known[viewer] = _viewer(viewer)
+        except ValueError as error:
+            raise CursorError(f"{path}, line {line}: {error}") from None
+        viewers.append(known[viewer])
+        lines.append(line)
+    if not lines:
+        raise CursorError(f"{path} has a header but no cursors.")
+    values = np.frombuffer(numbers).reshape(-1, 3)
+    with np.errstate(over="ignore"):
+        times, xy = values[:, 0], values[:, 1:].astype(np.float32)
+    if fault := _first_fault(times, xy):
+        raise CursorError(f"{path}, line {lines[fault[0]]}: {fault[1]}")
+    return Cursors(times, viewers, xy)
 
 
 def dumps(cursors: Cursors) -> str:
@@ -139,79 +150,6 @@ def _first_fault(times: NDArray[np.float64], xy: NDArray[np.float32]) -> tuple[i
     )
 
 
-def _parse(file: TextIO, name: str) -> Cursors:
-    lines, numbers, viewers = array("q"), array("d"), []
-    known: dict[str, str] = {}
-    for line, (time, viewer, x, y) in _rows(file, name):
-        try:
-            numbers.extend((_seconds(time, x + y), _fraction("x", x), _fraction("y", y)))
-            if viewer not in known:
-                known[viewer] = _viewer(viewer)
-        except ValueError as error:
-            raise CursorError(f"{name}, line {line}: {error}") from None
-        viewers.append(known[viewer])
-        lines.append(line)
-    if not lines:
-        raise CursorError(f"{name} has a header but no cursors.")
-    table = np.frombuffer(numbers).reshape(-1, 3)
-    with np.errstate(over="ignore"):
-        times, xy = table[:, 0], table[:, 1:].astype(np.float32)
-    if fault := _first_fault(times, xy):
-        raise CursorError(f"{name}, line {lines[fault[0]]}: {fault[1]}")
-    return Cursors(times, viewers, xy)
-
-
-def _rows(file: TextIO, name: str) -> Iterator[tuple[int, list[str]]]:
-    """Each sample's line number and its cells, in the order of COLUMNS."""
-    header_line, delimiter, header = _header(file, name)
-    places = [header.index(column) for column in COLUMNS]
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        line = header_line + reader.line_num
-        if not "".join(row).strip():
-            continue
-        if len(row) <= max(places) and row[0].startswith("#"):
-            continue
-        if len(row) <= max(places) or "".join(row[len(header) :]).strip():
-            hint = delimiter == "," and len(row) > len(header)
-            raise CursorError(
-                f"{name}, line {line}: there are {len(row)} values for {len(header)} columns"
-                + ("; with decimal commas, separate the columns by semicolons." if hint else ".")
-            )
-        cells = [row[place].strip() for place in places]
-        # Files joined end to end repeat their header.
-        if cells[2] not in ("x", "X") or _names(row) != header:
-            yield line, cells
-
-
-def _header(file: TextIO, name: str) -> tuple[int, str, list[str]]:
-    """Read up to the line that names the columns. Whatever is above it is a title."""
-    missing = list(COLUMNS)
-    for line in range(1, 101):
-        text = file.readline(10_000)
-        for delimiter in _DELIMITERS:
-            header = _names(next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)))
-            missing = min(missing, [c for c in COLUMNS if c not in header], key=len)
-            if missing:
-                continue
-            if twice := [column for column in COLUMNS if header.count(column) > 1]:
-                raise CursorError(f"{name} has two columns named {twice[0]}: keep one.")
-            return line, delimiter, header
-    if len(missing) <= 2:
-        raise CursorError(
-            f"{name} has no column named {' or '.join(missing)}; it needs time, viewer, x and y."
-        )
-    raise CursorError(
-        f"{name} has no header line that names the columns time, viewer, x and y, "
-        "or was not saved as UTF-8 CSV."
-    )
-
-
-def _names(row: list[str]) -> list[str]:
-    names = (cell.strip(" \t\xa0\ufeff#").casefold() for cell in row)
-    return [_SPELLINGS.get(name, name) for name in names]
-
-
 def _viewer(cell: str) -> str:
     if not cell:
         raise ValueError("the viewer is empty; give every sample a viewer's name.")
@@ -229,17 +167,9 @@ def _seconds(cell: str, position: str) -> float:
                 f"the time {cell} could be thousands or decimals; use one decimal mark "
                 "and no thousands separator."
             )
-    return _number("time", cell, "a number of seconds")
+    return table.number("time", cell, "a number of seconds")
 
 
 def _fraction(column: str, cell: str) -> float:
     scale = 100 if cell.endswith("%") else 1
-    return _number(column, cell.removesuffix("%"), "a number from 0 to 1") / scale
-
-
-def _number(column: str, cell: str, expected: str) -> float:
-    try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        found = repr(cell[:40]) if cell else "empty"
-        raise ValueError(f"{column} is {found}, where {expected} is expected.") from None
+    return table.number(column, cell.removesuffix("%"), "a number from 0 to 1") / scale

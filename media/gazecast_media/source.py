@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Self
 
 from gazecast_media.decoder import Decoder, Frame
 from gazecast_media.demuxer import Demuxer
-from gazecast_media.errors import MediaError, TruncatedError
+from gazecast_media.errors import MediaError, TruncatedError, warn_of_damage
 
 Location = str | os.PathLike[str] | BinaryIO
 
@@ -19,6 +19,11 @@ _URL = re.compile(r"([a-z][a-z0-9+]+://)(?:[^/]*@)?([^/?#]*)", re.IGNORECASE)
 
 def is_url(location: object) -> bool:
     return isinstance(location, str) and bool(_URL.match(location))
+
+
+def is_live(location: object) -> bool:
+    """Whether it plays on, whoever keeps up. A pipe or a download waits for its reader."""
+    return is_url(location) and not str(location).lower().startswith("http")
 
 
 def public_name(url: str) -> str:
@@ -30,9 +35,7 @@ class Source(Demuxer):
     """A video that a user named. Close it, or use it in a `with`."""
 
     def __init__(self, location: Location, *, other_streams: bool = False) -> None:
-        self.live = is_url(location) and not str(location).lower().startswith("http")
-        """Whether it plays on, whoever keeps up. A pipe or a download waits for its reader."""
-        self.damaged = 0
+        self.live = is_live(location)
         self._files = ExitStack()
         source: BinaryIO | str
         if isinstance(location, str) and is_url(location):
@@ -61,12 +64,11 @@ class Source(Demuxer):
         try:
             for packet in self.packets(other):
                 yield from decoder.decode(packet)
-                self.damaged = decoder.damaged
         except TruncatedError:
             yield from decoder.flush()
             raise
         yield from decoder.flush()
-        self.damaged = decoder.damaged
+        warn_of_damage(self.name, decoder.damaged)
         if decoder.presenter.clock.time_s is None:
             raise MediaError(f"{self.name} has no picture that can be decoded.")
 
@@ -79,3 +81,8 @@ class Source(Demuxer):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def frame_times_s(location: Location) -> list[float]:
+    with Source(location) as source:
+        return [frame.time_s for frame in source.decode()]

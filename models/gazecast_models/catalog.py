@@ -1,19 +1,29 @@
 """Finding an exported model by its name or its path."""
 
+import hashlib
 from pathlib import Path
 
 from gazecast_models.configs import CONFIGS
-from gazecast_models.manifest import MANIFEST_FILE, Manifest, ModelError
+from gazecast_models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, ModelError
 
 DEFAULT_MODEL = "sam-lite"
 SHIPPED = Path(__file__).parent / "weights"
 
 
 def pulled_folder(name: str) -> Path:
-    """Where `gazecast models pull` keeps a model."""
+    """Where `gazecast models pull` keeps a model. A release with other weights pulls it anew."""
     from platformdirs import user_data_path
 
-    return user_data_path("gazecast") / "models" / name
+    head = SHIPPED / name / WEIGHTS_FILE
+    digest = hashlib.sha256(head.read_bytes() if head.is_file() else b"").hexdigest()
+    return user_data_path("gazecast") / "models" / f"{name}-{digest[:8]}"
+
+
+def state(name: str) -> str:
+    """Whether a model of the family is "ready" here, "to pull" or "to train"."""
+    if any((folder / MANIFEST_FILE).is_file() for folder in (SHIPPED / name, pulled_folder(name))):
+        return "ready"
+    return "to pull" if (SHIPPED / name).is_dir() else "to train"
 
 
 def weights_folder(model: str) -> Path:

@@ -128,6 +128,14 @@ def _examples(network: Network, corpus: Corpus) -> Iterator[dict[str, Any]]:
         }
 
 
+def export_saved(
+    source: Path, folder: Path, name: str, calibration: Corpus | None = None
+) -> Manifest:
+    """Export the torch weights in one folder to another, or to the same."""
+    network, provenance = storage.read(source)
+    return export(network, folder, name, provenance, calibration)
+
+
 def export_untrained(name: str, folder: Path) -> Manifest:
     """A model of the family with random weights, for timing. Servers refuse it."""
     torch.manual_seed(0)

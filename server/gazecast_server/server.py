@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import signal
 import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
@@ -113,6 +114,16 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
             await set_health(False)
             await _drain(service, settings.drain_s)
             await server.stop(1.0 if settings.drain_s else None)
+
+
+async def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or Ctrl-C."""
+    stop = asyncio.Event()
+    async with running(settings) as server:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        log.info("Serving.", extra={"listen": server.address, "metrics": server.metrics_address})
+        await stop.wait()
 
 
 async def _drain(service: Service, grace_s: float) -> None:

@@ -48,7 +48,6 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from gazecast_models import export
-    from gazecast_models.networks import storage
     from gazecast_models.training import caching, recipe
     from gazecast_models.training.corpus import Corpus
 
@@ -82,6 +81,5 @@ def run(args: argparse.Namespace) -> None:
                 f"{title}: CC {cc:.4f}, NSS {nss:.3f}, SIM {sim:.4f} on {len(clips)} clips, in torch"
             )
     if not args.no_export:
-        network, provenance = storage.read(args.output)
-        export.export(network, args.output, args.output.resolve().name, provenance, data)
+        export.export_saved(args.output, args.output, args.output.resolve().name, data)
         print(f"Serve it with --model {args.output}")

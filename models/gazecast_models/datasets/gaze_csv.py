@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazecast_media import cursor_csv
+from gazecast_media.source import frame_times_s
 from gazecast_models.datasets.records import DatasetError
 
 _MAX_REACH_S = 0.25
@@ -18,7 +19,7 @@ def read_tracks(path: Path, video: Path) -> NDArray[np.float32]:
     Viewers are in the order of their names, numbers by their value.
     """
     gaze = cursor_csv.read(path)
-    times_s = _frame_times_s(video)
+    times_s = np.array(frame_times_s(video))
     frame_s = _usual_step_s(times_s)
     try:
         cursor_csv.check_overlap(gaze, times_s[-1] + frame_s)
@@ -39,11 +40,3 @@ def read_tracks(path: Path, video: Path) -> NDArray[np.float32]:
 
 def _usual_step_s(times_s: NDArray[np.float64]) -> float:
     return float(np.median(np.diff(times_s))) if len(times_s) > 1 else 0
-
-
-def _frame_times_s(video: Path) -> NDArray[np.float64]:
-    import av
-
-    with av.open(video) as container:
-        times_s = np.array([frame.time for frame in container.decode(video=0)], np.float64)
-    return times_s - times_s[:1]

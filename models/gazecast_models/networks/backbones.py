@@ -1,5 +1,6 @@
 """Pretrained backbones from timm, each giving features at a fine and a coarse level."""
 
+import logging
 from typing import Any
 
 import timm
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gazecast_models.configs import NetworkConfig
+from gazecast_models.manifest import ModelError
 from gazecast_models.networks.stems import FullSizeStem, HalfSizeStem, ToRgb
 
 
@@ -33,7 +35,9 @@ class ConvBackbone(nn.Module):
 
     def forward(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> list[Tensor]:
         x = self.stem(luma, chroma, prior)
-        return list(self.body(x.contiguous(memory_format=torch.channels_last) if x.is_cuda else x))
+        if not torch.compiler.is_compiling():
+            x = x.contiguous(memory_format=torch.channels_last)
+        return list(self.body(x))
 
 
 class VitBackbone(nn.Module):
@@ -66,4 +70,14 @@ class VitBackbone(nn.Module):
 
 def build(config: NetworkConfig, pretrained: bool) -> ConvBackbone | VitBackbone:
     kind = VitBackbone if config.backbone.startswith("vit") else ConvBackbone
-    return kind(config, pretrained)
+    # timm warns that the classifier's weights are left over.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+    try:
+        return kind(config, pretrained)
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        if not pretrained:
+            raise
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise ModelError(
+            f"Cannot get timm/{config.backbone} from huggingface.co ({cause})."
+        ) from error

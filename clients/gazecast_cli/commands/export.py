@@ -1,0 +1,50 @@
+"""Export torch weights as a folder that a server loads: ONNX graphs with explicit state.
+
+  gazecast export runs/mine -o models/mine --calibrate DATA
+
+`gazecast train` does this at its end, unless told not to.
+"""
+
+import argparse
+from pathlib import Path
+
+from gazecast_cli.errors import CommandError
+
+EXTRA = "train"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="NAME|PATH", help="a training run's folder, or a model")
+    add("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    add("--name", help="what clients will call it (default: the folder's name)")
+    add("--calibrate", type=Path, metavar="FOLDER", help="a data folder, to add an int8 backbone")
+    add("--cache", type=Path, metavar="FOLDER", help="where training left its decoded pictures")
+    add("--untrained", action="store_true", help="random weights, which only benchmarks take")
+
+
+def run(args: argparse.Namespace) -> None:
+    import tempfile
+
+    import torch
+
+    from gazecast_models import catalog, export
+    from gazecast_models.configs import CONFIGS
+    from gazecast_models.manifest import WEIGHTS_FILE
+    from gazecast_models.training import caching
+    from gazecast_models.training.corpus import Corpus
+
+    output: Path = args.output
+    if args.untrained and args.model not in CONFIGS:
+        raise CommandError(f"--untrained takes one of {', '.join(CONFIGS)}.")
+    source = None if args.untrained else catalog.weights_folder(args.model)
+    if (output / WEIGHTS_FILE).exists() and not (source and output.samefile(source)):
+        raise CommandError(f"{output} holds another model: remove it, or name another folder.")
+    if source is None:
+        export.export_untrained(args.model, output)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            cache = args.calibrate and caching.build(args.calibrate, args.cache or Path(scratch))
+            pictures = cache and Corpus.open(cache, torch.device("cpu"))
+            export.export_saved(source, output, args.name or output.resolve().name, pictures)
+    print(f"Serve it with --model {output}")
