@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Generator
+from collections import deque
+from collections.abc import AsyncIterator, Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from fractions import Fraction
@@ -17,7 +18,7 @@ from gazecast import errors, inputs, viewers
 from gazecast.async_call import AsyncCall
 from gazecast.connection import DEFAULT_SERVER, DEFAULT_TIMEOUT_S, Connection, Tls
 from gazecast.conversation import Conversation, Options
-from gazecast.inputs import PictureLike
+from gazecast.inputs import P, PictureLike
 from gazecast.results import Model, Saliency
 from gazecast_media.source import Location, Source
 from gazecast_proto import saliency_pb2 as pb
@@ -162,6 +163,25 @@ class AsyncStream(_Running):
 
     async def finish(self) -> None:
         (await self._opened()).end_inputs()
+
+    async def pair(
+        self, pictures: Iterable[P], ahead: int = 8
+    ) -> AsyncIterator[tuple[P, Saliency]]:
+        """`pictures` is read on a thread, since it may block."""
+        call, remaining = await self._opened(), iter(pictures)
+        call.talk.check_in_step()
+        waiting: deque[P] = deque()
+        try:
+            while (picture := await asyncio.to_thread(lambda: next(remaining, None))) is not None:
+                await self.send(picture)
+                waiting.append(picture)
+                while len(waiting) > ahead or call.talk.answers:
+                    yield waiting.popleft(), await anext(self)
+        except Exception as error:
+            call.end_inputs(error)
+        call.end_inputs()
+        async for answer in self:
+            yield waiting.popleft(), answer
 
     @cached_property
     def _frames(self) -> inputs.RawFrames:

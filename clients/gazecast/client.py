@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
-from typing import Self, TypeVar, Unpack
+from typing import Self, Unpack
 
 import grpc
 from numpy.typing import ArrayLike
@@ -14,13 +14,11 @@ from gazecast import errors, inputs, viewers
 from gazecast.call import Call
 from gazecast.connection import DEFAULT_SERVER, DEFAULT_TIMEOUT_S, Connection, Tls
 from gazecast.conversation import Conversation, Options
-from gazecast.inputs import PictureLike
+from gazecast.inputs import P, PictureLike
 from gazecast.results import Model, Saliency
 from gazecast_media.source import Location, Source
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
-
-P = TypeVar("P", bound=PictureLike)
 
 
 class _Running:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import av
 import numpy as np
@@ -18,6 +18,7 @@ from gazecast_media.source import Source
 from gazecast_proto import saliency_pb2 as pb
 
 PictureLike = av.VideoFrame | NDArray[Any] | Frame
+P = TypeVar("P", bound=PictureLike)
 _MICROSECOND = Fraction(1, 1_000_000)
 
 

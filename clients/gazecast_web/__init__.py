@@ -1,1 +1,0 @@
-"""The mouse-contingent player and its web apps."""

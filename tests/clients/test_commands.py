@@ -1,0 +1,144 @@
+import signal
+import socket
+import subprocess
+
+import av
+import numpy as np
+import pytest
+from cli import assert_one_sentence, command, gazecast
+from servers import until
+from videos import assert_same, ffmpeg, likeness, tool
+
+
+def decoded(path, layout):
+    with av.open(path) as video:
+        return np.stack([frame.to_ndarray(format=layout) for frame in video.decode(video=0)])
+
+
+@pytest.mark.parametrize("way", ["own server", "running server", "pipe"])
+def test_predict_writes_maps_and_times(server, clip, clean, tmp_path, way):
+    output = tmp_path / "maps.npz"
+    if way == "pipe":
+        data = ffmpeg("-i", clip, "-c", "copy", tmp_path / "a.ts").read_bytes()
+        result = gazecast("predict", "-", "-o", output, input=data, text=False)
+    else:
+        result = gazecast(
+            "predict", clip, "-o", output, *["--server", server.address] * (way != "own server")
+        )
+    assert result.returncode == 0, result.stderr
+    saved = np.load(output)
+    assert saved["maps"].dtype == np.uint8
+    assert saved["times"] == pytest.approx(np.arange(45) / 30)
+    assert_same(saved["maps"], clean)
+
+
+def test_predict_draws_a_heat_map_or_grey_maps(clip, clean, tmp_path):
+    assert gazecast("predict", clip, "-o", tmp_path / "grey.mp4", "--grey").returncode == 0
+    assert likeness(decoded(tmp_path / "grey.mp4", "gray"), clean).min() >= 0.99
+    assert gazecast("predict", clip, "-o", tmp_path / "heat.mp4").returncode == 0
+    heat, plain = (decoded(path, "rgb24").astype(float) for path in (tmp_path / "heat.mp4", clip))
+    assert likeness((heat - 0.5 * plain)[..., 0], clean).min() >= 0.7
+
+
+def test_predict_takes_an_image_and_cursors(clip, tmp_path):
+    image = ffmpeg("-i", clip, "-frames:v", 1, "-vf", "scale=481:271,setsar=1", tmp_path / "a.png")
+    (cursors := tmp_path / "a.csv").write_text(
+        "time,viewer,x,y\n" + "".join(f"3,{i},0.9,0.8\n" for i in range(8))
+    )
+    assert (
+        gazecast(
+            "predict", image, "-o", tmp_path / "b.png", "--grey", "--cursors", cursors
+        ).returncode
+        == 0
+    )
+    (cells,) = decoded(tmp_path / "b.png", "gray")
+    assert cells.shape == (271, 481)
+    assert cells[216, 433] > 200
+
+
+@pytest.fixture
+def faults(clip, tmp_path):
+    (tmp_path / "text.mp4").write_text("Dear reader,\n" * 99)
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "no-index.mp4").write_bytes(clip.read_bytes()[:9000])
+    whole = ffmpeg(
+        "-i", clip, "-c", "copy", "-movflags", "faststart", tmp_path / "good.mp4"
+    ).read_bytes()
+    (tmp_path / "half.mp4").write_bytes(whole[: len(whole) // 2])
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield unused.getsockname()[1]
+
+
+@pytest.mark.parametrize("output", ["out.npz", "out.mp4"])
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("missing.mp4", "No such file"),
+        ("text.mp4", "not a video"),
+        ("empty.mp4", "is empty"),
+        ("no-index.mp4", "cut short"),
+        ("half.mp4", "truncated"),
+        ("good.mp4 --model nope", "no model named 'nope'"),
+        ("good.mp4 --server 127.0.0.1:PORT", "No gazecast server answers"),
+    ],
+)
+def test_a_failure_is_one_sentence_and_leaves_no_output(faults, tmp_path, arguments, cause, output):
+    (tmp_path / output).write_text("an earlier result")
+    before = set(tmp_path.iterdir())
+    words = arguments.replace("PORT", str(faults)).split()
+    assert_one_sentence(gazecast("predict", *words, "-o", output, cwd=tmp_path), cause)
+    assert set(tmp_path.iterdir()) == before
+    assert (tmp_path / output).read_text() == "an earlier result"
+
+
+def test_the_input_is_never_overwritten(clip):
+    before = clip.read_bytes()
+    assert_one_sentence(gazecast("predict", clip, "-o", clip), "also an input")
+    assert clip.read_bytes() == before
+
+
+@pytest.mark.parametrize("output", ["out.npz", "out.mp4"])
+@pytest.mark.parametrize("live", [False, True])
+def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output):
+    send = [
+        tool("ffmpeg"),
+        *"-v quiet -re -stream_loop 99 -i".split(),
+        clip,
+        *"-c copy -f mpegts -".split(),
+    ]
+    before = server.metric("gazecast_frames_total")
+    with subprocess.Popen(send, stdout=subprocess.PIPE) as sender:
+        words = command(
+            "predict", "-", "-o", tmp_path / output, "--server", server.address, *["--live"] * live
+        )
+        with subprocess.Popen(
+            words, stdin=sender.stdout, stderr=subprocess.PIPE, text=True
+        ) as process:
+            until(lambda: server.metric("gazecast_frames_total") > before + 45)
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate()[1]
+        sender.kill()
+    assert process.returncode == 130
+    assert [path.name for path in tmp_path.iterdir()] == [output] * live
+    if live:
+        saved = (
+            np.load(tmp_path / output)["maps"]
+            if output == "out.npz"
+            else decoded(tmp_path / output, "gray")
+        )
+        assert len(saved) >= 10
+
+
+def test_models_lists_the_family_or_a_servers_own(server):
+    states = dict(line.split()[:2] for line in gazecast("models").stdout.splitlines())
+    assert len(states) == 5
+    assert states["sam-lite"] == states["aclnet-lite"] == "ready"
+    assert "OpenVINO" in gazecast("models", "--server", server.address).stdout
+    assert_one_sentence(gazecast("models", "pull", "sam-resnet50"), "gazecast train sam-resnet50")
+
+
+def test_doctor_runs_a_picture_through_the_server():
+    result = gazecast("doctor")
+    assert result.returncode == 0, result.stderr
+    assert "tensorrt" in result.stdout and "got the right map" in result.stdout

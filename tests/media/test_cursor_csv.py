@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gazecast_media import cursor_csv
+from gazecast_media.cursor_csv import CursorError, Cursors
+
+CLEAN = "time,viewer,x,y\n0,ann,0.25,0.5\n0.5,bo,0.75,0.125\n"
+
+
+def read(tmp_path, text):
+    (path := tmp_path / "cursors.csv").write_bytes(text.encode())
+    return cursor_csv.read(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace(".", ","),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Y\tX\tViewer\tTime (s)\n0.125\t0.75\tbo\t0.5\n0.5\t0.25\tann\t0\n",
+        "My study\n\n" + CLEAN.replace("\n0.5", "\n,,,\n\n0.5"),
+        CLEAN.replace("\n0.5", "\ntime,viewer,x,y\n0.5").replace("0.25", "25%"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
+    assert cursor_csv.dumps(read(tmp_path, text)) == cursor_csv.dumps(read(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("0.75", "960"), "line 3.*pixels"),
+        (CLEAN.replace("0.75", "NaN"), "line 3: x is NaN"),
+        (CLEAN.replace("0.75", "0,75"), "semicolons"),
+        (CLEAN.replace("viewer", "who"), "no column named viewer"),
+        ("time,viewer,x,y\n", "no cursors"),
+    ],
+)
+def test_a_bad_file_names_its_cause(tmp_path, text, cause):
+    with pytest.raises(CursorError, match=cause):
+        read(tmp_path, text)
+
+
+@given(name=st.text("=+-@'\",;aé1", min_size=1))
+def test_any_name_survives_a_file_and_is_never_a_formula(tmp_path_factory, name):
+    text = cursor_csv.dumps(Cursors([1], [name], np.array([[0.5, 0.5]])))
+    assert text.split("\n")[1].split(",", 1)[1][1] not in "=+-@"
+    assert read(tmp_path_factory.getbasetemp(), text).viewers.tolist() == [name]

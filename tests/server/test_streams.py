@@ -1,0 +1,231 @@
+"""What a stream remembers, and what it must not."""
+
+import io
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import numpy as np
+import pytest
+from grpc import StatusCode
+from servers import Server, as_container, exchange, held_open, until
+from videos import assert_same, ffmpeg, likeness, maps
+
+import gazecast
+from gazecast import inputs
+from gazecast_media.source import Source
+from gazecast_proto import saliency_pb2 as pb
+
+RAW = pb.Open(raw=pb.RawInput())
+
+
+@pytest.fixture(scope="module")
+def one_slot():
+    with Server("--max-streams", 1) as server, gazecast.Client(server.address) as client:
+        yield server, client
+
+
+def run(client, pictures, **options):
+    with client.stream(frame_rate=30, **options) as stream:
+        return [stream.predict(picture) for picture in pictures]
+
+
+def test_every_frame_is_answered_in_order_with_its_time(clean):
+    assert [f.index for f in clean] == list(range(45))
+    assert [f.time for f in clean] == pytest.approx(np.arange(45) / 30)
+    assert {(f.map.shape, f.map.dtype.name, f.map.max()) for f in clean} == {
+        ((90, 160), "uint8", 255)
+    }
+    assert maps(clean).sum((1, 2)) == pytest.approx(np.ones(45), abs=1e-4)
+
+
+def test_people_look_at_the_astronauts_face(clean):
+    y, x = np.unravel_index(clean[2].map.argmax(), (90, 160))
+    assert (x / 160, y / 90) == pytest.approx((0.43, 0.33), abs=0.1)
+
+
+def test_a_frame_at_a_time_equals_the_whole_file(client, clip, clean):
+    with av.open(clip) as video:
+        assert_same(run(client, video.decode(video=0)), clean)
+
+
+@pytest.mark.parametrize("chunk", [997, 10**6])
+@pytest.mark.parametrize("name", ["a.ts", "a.mkv", "a.mp4"])
+def test_container_bytes_cut_anywhere_equal_packets(server, clip, clean, tmp_path, name, chunk):
+    fragmented = ["-movflags", "frag_keyframe+empty_moov"] * (name == "a.mp4")
+    data = ffmpeg("-i", clip, "-c", "copy", *fragmented, tmp_path / name).read_bytes()
+    frames, code, _ = exchange(server, as_container(data, chunk))
+    assert code is StatusCode.OK
+    assert_same(frames, clean)
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "nv12", "rgb24"])
+def test_each_raw_layout_gives_the_same_picture(server, clip, clean, layout):
+    with av.open(clip) as video:
+        planes = [frame.to_ndarray(format=layout).tobytes() for frame in video.decode(video=0)]
+    kind = pb.PixelFormat.Value(f"PIXEL_FORMAT_{layout.upper()}")
+    raw = [
+        pb.RawFrame(data=p, format=kind, width=480, height=270, pts=3000 * i)
+        for i, p in enumerate(planes)
+    ]
+    frames, _, _ = exchange(server, [pb.PredictRequest(open=RAW, frames=raw)])
+    assert (frames[0].width, frames[0].height) == (40, 24)
+    assert likeness(frames, clean).min() >= 0.98
+
+
+def test_maps_are_the_same_alone_and_batched_with_others(clip, clean, pictures):
+    with Server("--threads", 1) as server, gazecast.Client(server.address) as client:
+        others = [pictures[::-1], [p[:, 100:250] for p in pictures]]
+        with ThreadPoolExecutor(10) as pool:
+            noise = [pool.submit(run, client, each) for each in others]
+            for frames in pool.map(lambda _: list(client.predict(clip)), range(8)):
+                assert_same(frames, clean)
+        assert [len(each.result()) for each in noise] == [45, 45]
+        assert server.metric("gazecast_batch_size_sum") > server.metric("gazecast_batch_size_count")
+
+
+def test_a_reused_slot_remembers_nothing(one_slot, clip, clean, pictures):
+    server, client = one_slot
+    server.wait_for_streams(0)
+    run(client, pictures[::-1][:20], cursors=gazecast.Cursors([0], ["a"], [[0.9, 0.1]]))
+    server.wait_for_streams(0)
+    assert (maps(client.predict(clip)) == maps(clean)).all()
+
+
+def test_the_same_frame_after_another_history_gives_another_map(client, pictures):
+    def history(x):
+        moving = [pictures[20].copy() for _ in range(13)]
+        for step, picture in enumerate(moving[:11]):
+            picture[40 + 10 * step : 80 + 10 * step, x : x + 40] = (250, 60, 40)
+        return run(client, moving, floats=True)[-1].density
+
+    left, right = history(40), history(400)
+    assert left[:, :40].sum() > 1.2 * right[:, :40].sum()
+    assert right[:, 120:].sum() > 1.2 * left[:, 120:].sum()
+
+
+def test_a_cut_resets_the_state(client, pictures):
+    joined, alone = run(client, pictures[:25]), run(client, pictures[15:25])
+    assert [f.index for f in joined if f.cut] == [15]
+    assert_same(joined[15:], alone)
+
+
+def test_bars_get_no_saliency(client, pictures):
+    boxed = run(client, [np.pad(p, [(105, 105), (0, 0), (0, 0)]) for p in pictures[15:25]])
+    assert boxed[-1].content == pytest.approx((0, 35 / 160, 1, 125 / 160), abs=0.006)
+    assert not maps(boxed)[:, :35].any() and not maps(boxed)[:, 125:].any()
+    assert likeness(maps(boxed)[:, 35:125], run(client, pictures[15:25])).min() >= 0.95
+
+
+def test_a_full_server_refuses_and_the_running_stream_carries_on(one_slot, clip, pictures):
+    server, client = one_slot
+    server.wait_for_streams(0)
+    with client.stream() as stream:
+        with pytest.raises(gazecast.ServerFull, match="All 1 stream slots"):
+            client.predict(clip)
+        assert stream.predict(pictures[0]).index == 0
+
+
+KILLED = """
+import sys, time, gazecast, numpy
+stream = gazecast.Client(sys.argv[1]).stream()
+print(stream.predict(numpy.zeros((90, 160, 3), "uint8")).index, flush=True)
+time.sleep(300)
+"""
+
+
+@pytest.mark.parametrize("ending", ["normal", "cancel", "dropped", "error", "killed", "container"])
+def test_the_slot_is_freed_however_a_stream_ends(one_slot, clip, ending):
+    server, client = one_slot
+    server.wait_for_streams(0)
+    ended = server.metric("gazecast_streams_ended_total")
+    if ending == "normal":
+        list(client.predict(clip))
+    elif ending == "cancel":
+        with client.predict(clip) as frames:
+            next(frames)
+    elif ending == "dropped":
+        next(client.predict(clip))
+    elif ending == "error":
+        bad = pb.PredictRequest(
+            open=RAW, frames=[pb.RawFrame(data=b"short", format=1, width=8, height=8)]
+        )
+        assert exchange(server, [bad])[1:] == (
+            StatusCode.INVALID_ARGUMENT,
+            "A 8x8 yuv420p frame has 96 bytes, not 5.",
+        )
+    elif ending == "container":
+        with held_open(server, pb.Open(container=pb.ContainerInput())) as (requests, _):
+            requests.put(pb.PredictRequest(container=b"\x47" * 100))
+    else:
+        with subprocess.Popen(
+            [sys.executable, "-c", KILLED, server.address], stdout=subprocess.PIPE
+        ) as victim:
+            assert victim.stdout.readline() == b"0\n"
+            assert server.metric("gazecast_streams") == 1
+            victim.kill()
+    until(lambda: server.metric("gazecast_streams_ended_total") == ended + 1)
+    server.wait_for_streams(0)
+    assert len(list(client.predict(clip))) == 45
+
+
+def test_a_bad_stream_ends_alone(server, client, clip, clean, tmp_path):
+    data = ffmpeg("-i", clip, "-c", "copy", tmp_path / "a.mkv").read_bytes()
+    with av.open(clip) as video, client.stream() as stream:
+        frames = video.decode(video=0)
+        good = [stream.predict(next(frames))]
+        some, code, sentence = exchange(server, as_container(data[: len(data) // 2]))
+        assert (code, "truncated" in sentence, len(some) > 5) == (StatusCode.DATA_LOSS, True, True)
+        _, code, sentence = exchange(server, as_container(b"not video" * 999))
+        assert (code, "not a video" in sentence) == (StatusCode.INVALID_ARGUMENT, True)
+        good += map(stream.predict, frames)
+    assert_same(good, clean)
+
+
+def test_an_mp4_with_its_index_last_is_explained(server, clip):
+    _, code, sentence = exchange(server, as_container(clip.read_bytes()))
+    assert (code, "index at the end" in sentence) == (StatusCode.INVALID_ARGUMENT, True)
+
+
+@pytest.fixture(scope="module")
+def heavy(clip, tmp_path_factory):
+    """Far slower to decode than its timestamps claim."""
+    folder = tmp_path_factory.mktemp("heavy")
+    options = (
+        "-vf scale=3840:2160 -frames:v 32 -c:v libx264 -preset superfast -g 16 -b:v 80M".split()
+    )
+    once = ffmpeg("-i", clip, *options, folder / "once.mp4")
+    return ffmpeg("-stream_loop", 5, "-i", once, "-c", "copy", folder / "a.mp4")
+
+
+def test_an_overloaded_live_stream_skips_but_answers_every_frame(server, heavy):
+    with Source(heavy) as source:
+        opening = inputs.open_packets(source)
+        packets = [inputs.packet_message(packet) for packet in source.packets()]
+    opening.mode = pb.MODE_LIVE
+    skipped = server.metric("gazecast_skipped_frames_total")
+    frames, code, _ = exchange(server, [pb.PredictRequest(open=opening, packets=packets)])
+    assert code is StatusCode.OK
+    assert [f.pts for f in frames] == sorted(packet.pts for packet in packets)
+    late = [f for f in frames if f.skipped]
+    assert late and all(f.map == frames[f.index - 1].map for f in late)
+    assert server.metric("gazecast_skipped_frames_total") == skipped + len(late)
+
+
+def test_a_live_stream_that_keeps_in_step_is_the_lossless_one(client, pictures):
+    live = run(client, pictures[:12], live=True)
+    on_time = next((f.index for f in live if f.skipped), 12)
+    assert_same(live[:on_time], run(client, pictures[:on_time]))
+
+
+def test_a_client_that_does_not_read_is_slowed_down_and_loses_nothing(
+    server, client, clip, tmp_path
+):
+    long = ffmpeg("-stream_loop", 9, "-i", clip, "-c", "copy", tmp_path / "a.mp4").read_bytes()
+    before = server.metric("gazecast_frames_total")
+    with client.predict(io.BytesIO(long)) as frames:
+        time.sleep(2)
+        assert server.metric("gazecast_frames_total") - before <= 64
+        assert [f.index for f in frames] == list(range(450))
