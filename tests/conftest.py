@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from servers import Server
 
 import gazecast
 from gazecast_bench import demo
+from servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
-from cli import command
 from prometheus_client.parser import text_string_to_metric_families
 
+from cli import command
 from gazecast_proto import STREAM_ID_KEY
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub

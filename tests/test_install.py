@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from cli import assert_one_sentence
 
 ROOT = Path(__file__).parents[1]

@@ -14,11 +14,10 @@ SAME = 0.999
 
 
 def tool(name):
-    if path := shutil.which(name):
-        return path
-    (pytest.fail if os.environ.get("GAZECAST_TEST_STRICT") else pytest.skip)(
-        f"{name} is not installed"
-    )
+    if not (path := shutil.which(name)):
+        stop = pytest.fail if os.environ.get("GAZECAST_TEST_STRICT") else pytest.skip
+        stop(f"{name} is not installed")
+    return path
 
 
 def ffmpeg(*arguments):

@@ -34,7 +34,7 @@ def pictures(width: int, height: int, frames_a_shot: int) -> Iterator[NDArray[An
     for name, start, end in _SHOTS:
         small = av.VideoFrame.from_ndarray(getattr(data, name)(), "rgb24")
         # Enlarged first, so that the window can move by less than a pixel.
-        photo = small.reformat(
+        photo: Any = small.reformat(
             3 * small.width, 3 * small.height, interpolation="BICUBIC"
         ).to_ndarray()
         for left, top, across in (

@@ -48,8 +48,8 @@ def look_every(manifest: Manifest) -> int:
 
 def replay(backend: Backend, manifest: Manifest, shape: Shape) -> NDArray[np.float32]:
     """The maps of three streams that join one by one, the second with a cursor and a cut."""
-    axes = [np.arange(n, dtype=np.float32) for n in shape.map]
-    cursor = prior.render(np.float32([[0.7, 0.4]]), np.float32([1]), *axes, manifest.prior_sigma)
+    rows, columns = (np.arange(n, dtype=np.float32) for n in shape.map)
+    cursor = prior.render(np.array([[0.7, 0.4]]), np.ones(1), rows, columns, manifest.prior_sigma)
     maps = []
     for frame in range(9):
         steps = []
@@ -67,7 +67,7 @@ def replay(backend: Backend, manifest: Manifest, shape: Shape) -> NDArray[np.flo
 
 
 def timings(backend: Backend, manifest: Manifest, seconds: float) -> dict[str, float]:
-    """At 30 fps with the streams' looks spread evenly, from pictures in memory to maps in memory."""
+    """From pictures to maps in memory, at 30 fps with the streams' looks spread evenly."""
     shape, every = manifest.shapes[0], look_every(manifest)
     picture = scene(shape, 0, 0)
 

@@ -54,7 +54,8 @@ def published() -> Network:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model_file(), options, ["CPUExecutionProvider"])
-    name, mean, deviation = session.get_inputs()[0].name, np.float32(_MEAN), np.float32(_DEVIATION)
+    name = session.get_inputs()[0].name
+    mean, deviation = np.array([_MEAN, _DEVIATION], np.float32)
 
     def run(rgb: NDArray[np.uint8]) -> Any:
         normalised = (rgb / np.float32(255) - mean) / deviation

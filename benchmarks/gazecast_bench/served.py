@@ -1,6 +1,7 @@
 """A served model's answers for the clips and stills of a data folder, ready to score."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,20 @@ from gazecast_media.source import frame_times_s
 from gazecast_models.datasets import Clip, Still
 from gazecast_models.scoring import evaluation, grid
 from gazecast_models.scoring.evaluation import Answer
+from gazecast_server.server import local_server
+from gazecast_server.settings import Settings
 
 SCORED: dict[str, Any] = {"floats": True, "map_size": grid.LONG_SIDE}
 """Bytes would round a map's tails to zero, which KLD punishes."""
+
+
+@contextmanager
+def serving(model: str) -> Iterator[gazecast.Client]:
+    with (
+        local_server(Settings(model=(model,))) as server,
+        gazecast.Client(server.address, token=server.token, timeout_s=None) as client,
+    ):
+        yield client
 
 
 def as_answers(frames: Iterable[gazecast.Saliency]) -> Iterator[Answer]:

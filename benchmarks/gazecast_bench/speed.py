@@ -77,9 +77,7 @@ def main() -> None:
         gazecast.Client(server.address, token=server.token) as client,
     ):
         (model,) = server.models.values()
-        print(
-            f"{model.backend.description}; tuned UNISAL in {peer.tuned_precision()}. CPU ms a frame:"
-        )
+        print(f"{model.backend.description}; tuned UNISAL in {peer.tuned_precision()}. CPU ms:")
         for video in args.videos:
             with Source(video) as source:
                 if args.height and next(source.decode()).geometry.display_size[1] != args.height:

@@ -86,7 +86,7 @@ class AsyncCall:
     async def _read(self) -> None:
         talk, error = self.talk, None
         try:
-            while (response := await self._call.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+            while (response := await self._call.read()) is not grpc.aio.EOF:
                 talk.absorb(response)
                 self._notify()
                 await self._wait(lambda: len(talk.answers) < _UNTAKEN or self._pressing > 0)

@@ -106,7 +106,7 @@ class Stream(_Running):
         self._call.end_inputs()
 
     def pair(self, pictures: Iterable[P], ahead: int = 8) -> Iterator[tuple[P, Saliency]]:
-        """Each picture with its map, while the server works on the next few. Finishes the stream."""
+        """Each picture with its map, while the server works on the next few. It ends the stream."""
         self._call.talk.check_in_step()
         waiting: deque[P] = deque()
         try:

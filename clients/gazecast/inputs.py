@@ -62,6 +62,7 @@ class RawFrames:
         self._shrinker = Shrinker()
 
     def message(self, picture: PictureLike, time_s: float | None) -> pb.RawFrame:
+        own_s: float | None
         if isinstance(picture, Frame):
             video, geometry, own_s = picture.video, picture.geometry, picture.time_s
             assert video is not None

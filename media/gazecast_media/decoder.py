@@ -1,6 +1,7 @@
 """From packets to frames in display order, each with its time and geometry."""
 
 import bisect
+import errno
 import struct
 from dataclasses import dataclass
 from fractions import Fraction
@@ -151,8 +152,10 @@ class Decoder:
         try:
             videos = context.decode(coded)
         except av.FFmpegError as error:
-            # FFmpeg refuses a picture over `max_pixels` with EINVAL or ERANGE, and forgets its size.
-            if error.errno in (22, 34) and not context.width and self._is_too_large(coded):
+            # Some decoders keep the size that they refused, and some zero it.
+            pixels = context.width * context.height
+            refused = error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not pixels)
+            if refused or pixels > self._max_pixels:
                 raise TooLargeError(
                     f"The picture is larger than the limit of {self._max_pixels:,} pixels."
                 ) from error
@@ -170,9 +173,6 @@ class Decoder:
                     self.presenter.present(video, stamp, duration, context.sample_aspect_ratio)
                 )
         return frames
-
-    def _is_too_large(self, coded: object) -> bool:
-        return coded is not None
 
 
 def _open(
@@ -195,7 +195,7 @@ def _open(
         if coding.pixel_format:
             context.pix_fmt = coding.pixel_format
             context.bits_per_coded_sample = av.VideoFormat(coding.pixel_format).bits_per_pixel
-        context.thread_count, context.thread_type = threads, "AUTO"  # type: ignore[assignment]
+        context.thread_count, context.thread_type = threads, "AUTO"
         context.flags &= ~Flags.output_corrupt
         context.options = {"max_pixels": str(max_pixels)}
         context.open()

@@ -24,7 +24,7 @@ def fitting(sizes: Sequence[tuple[int, int]], aspect: float) -> int:
 
 def plane(video: av.VideoFrame, index: int, dtype: Any = np.uint8) -> NDArray[Any]:
     """A view of one plane of a planar frame, without the padding of its rows."""
-    data = video.planes[index]
+    data: Any = video.planes[index]
     size = np.dtype(dtype).itemsize
     return np.ndarray((data.height, data.width), dtype, data, strides=(data.line_size, size))
 

@@ -67,6 +67,7 @@ def trace(network: Network, graph: Graph) -> onnx.ModelProto:
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     # The exporter notes each node's source line, with the paths of the machine that ran it.
+    part: Any
     for part in (model.graph, *model.graph.node, *model.graph.value_info):
         del part.metadata_props[:]
     return model

@@ -38,7 +38,7 @@ class Answers:
         if not floats:
             scaled = cells * (255 / cells.max())
             scaled += 0.5
-            cells = scaled.astype(np.uint8)  # type: ignore[assignment]
+            cells = scaled.astype(np.uint8)
         answer = pb.Saliency(
             time_base=time_base,
             map=cells.tobytes(),

@@ -88,7 +88,7 @@ class Call:
 
     async def _read(self, message: Any) -> None:
         try:
-            while message is not grpc.aio.EOF:  # type: ignore[attr-defined]
+            while message is not grpc.aio.EOF:
                 self._take(message)
                 while not (self._feed or self.stream).has_room:
                     self._room.clear()

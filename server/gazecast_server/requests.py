@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import av
 import numpy as np
@@ -97,6 +98,7 @@ def raw_frame(message: pb.RawFrame, settings: Settings) -> av.VideoFrame:
     if len(data) != size:
         raise invalid(f"A {width}x{height} {layout} frame has {size} bytes, not {len(data)}.")
     video, start = av.VideoFrame(width, height, layout), 0
+    plane: Any
     for plane, shape in zip(video.planes, planes, strict=True):
         rows = np.ndarray(shape, np.uint8, plane, strides=(plane.line_size, 1))
         rows[...] = np.ndarray(shape, np.uint8, data, start)

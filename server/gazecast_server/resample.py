@@ -1,4 +1,4 @@
-"""Maps between the model's grid, which covers the picture inside the bars, and the whole picture."""
+"""Maps between the model's grid, which lies inside the bars, and the whole picture."""
 
 from functools import lru_cache
 

@@ -23,7 +23,7 @@ class Batch(Generic[S, Q]):
 
 
 class Scheduler(Generic[S, Q]):
-    """Decoding is shared out by time, so a 4K stream cannot crowd others out; the model by turns."""
+    """Decoding is shared by time, so a 4K stream cannot crowd others out; the model by turns."""
 
     def __init__(self) -> None:
         self._decodable: dict[S, None] = {}

@@ -60,7 +60,7 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
     """Serves until the block ends, and then drains."""
     host, _ = split_address(settings.listen)
     credentials = security.credentials(settings)
-    loop, status = asyncio.get_running_loop(), health.aio.HealthServicer()  # type: ignore[attr-defined]
+    loop, status = asyncio.get_running_loop(), health.aio.HealthServicer()
 
     async def set_health(good: bool) -> None:
         good = good and not service.draining

@@ -5,6 +5,7 @@ import subprocess
 import av
 import numpy as np
 import pytest
+
 from cli import assert_one_sentence, command, gazecast
 from servers import until
 from videos import assert_same, ffmpeg, likeness, tool
@@ -103,9 +104,9 @@ def test_the_input_is_never_overwritten(clip):
 def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output):
     send = [
         tool("ffmpeg"),
-        *"-v quiet -re -stream_loop 99 -i".split(),
+        *["-v", "quiet", "-re", "-stream_loop", "99", "-i"],
         clip,
-        *"-c copy -f mpegts -".split(),
+        *["-c", "copy", "-f", "mpegts", "-"],
     ]
     before = server.metric("gazecast_frames_total")
     with subprocess.Popen(send, stdout=subprocess.PIPE) as sender:

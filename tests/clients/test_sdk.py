@@ -7,15 +7,17 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+
+import gazecast
 from servers import Server
 from videos import assert_same
 
-import gazecast
-
 
 def test_the_public_surface_is_pinned():
-    errors = "Error InvalidInput NotFound ServerFault ServerFull Timeout Truncated Unauthenticated Unavailable"
-    rest = "AsyncClient AsyncPrediction AsyncStream Client Cursors DamageWarning Model Prediction Saliency Stream Tls"
+    errors = "Error InvalidInput NotFound ServerFault ServerFull Timeout Truncated"
+    errors += " Unauthenticated Unavailable"
+    rest = "AsyncClient AsyncPrediction AsyncStream Client Cursors DamageWarning Model"
+    rest += " Prediction Saliency Stream Tls"
     assert sorted(gazecast.__all__) == sorted(f"{errors} {rest}".split())
     assert all(issubclass(getattr(gazecast, name), gazecast.Error) for name in errors.split())
 

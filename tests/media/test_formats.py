@@ -7,10 +7,10 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from videos import ffmpeg, likeness, maps, tool
 
 import gazecast
 from gazecast_media.geometry import Orientation
+from videos import ffmpeg, likeness, maps, tool
 
 X264 = "-c:v libx264 -crf 12 -preset veryfast"
 HDR = (
@@ -167,7 +167,20 @@ def test_a_truncated_file_is_answered_as_far_as_it_goes_and_then_fails(
 
 def test_cover_art_is_not_video(client, clip, tmp_path):
     cover = ffmpeg("-i", clip, "-frames:v", 1, tmp_path / "cover.jpg")
-    options = "-f lavfi -i sine=d=1 -map 0 -map 1 -c:v copy -disposition:v attached_pic".split()
+    options = [
+        "-f",
+        "lavfi",
+        "-i",
+        "sine=d=1",
+        "-map",
+        "0",
+        "-map",
+        "1",
+        "-c:v",
+        "copy",
+        "-disposition:v",
+        "attached_pic",
+    ]
     with pytest.raises(gazecast.InvalidInput, match="only audio"):
         client.predict(ffmpeg("-i", cover, *options, tmp_path / "song.m4a"))
 

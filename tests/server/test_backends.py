@@ -5,9 +5,8 @@ import sys
 import numpy as np
 import pytest
 import torch
-from cli import assert_one_sentence, gazecast
-from videos import assert_same, likeness
 
+from cli import assert_one_sentence, gazecast
 from gazecast import Client
 from gazecast_bench import gpu_check
 from gazecast_models import catalog
@@ -17,6 +16,7 @@ from gazecast_server.backends.base import Step
 from gazecast_server.backends.torch_engine import TorchEngine
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
+from videos import assert_same, likeness
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from videos import assert_same
 
 import gazecast
 from gazecast_server import resample
 from gazecast_server.crowd import SAMPLE, Crowd
 from gazecast_server.settings import Settings
+from videos import assert_same
 
 KEY = "sixteen characters"
 

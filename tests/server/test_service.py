@@ -9,19 +9,19 @@ from pathlib import Path
 
 import grpc
 import pytest
-from cli import assert_one_sentence, gazecast
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from servers import Server, as_container, exchange, held_open, until
-from videos import ffmpeg, tool
 
+from cli import assert_one_sentence, gazecast
 from gazecast import Client, ServerFault, Timeout, Tls, Unauthenticated, Unavailable
 from gazecast_proto import SERVICE
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
+from servers import Server, as_container, exchange, held_open, until
+from videos import ffmpeg, tool
 
 PROTO = Path(__file__).parents[2] / "proto"
 RAW = pb.Open(raw=pb.RawInput())

@@ -10,13 +10,13 @@ import av
 import numpy as np
 import pytest
 from grpc import StatusCode
-from servers import Server, as_container, exchange, held_open, until
-from videos import assert_same, ffmpeg, likeness, maps
 
 import gazecast
 from gazecast import inputs
 from gazecast_media.source import Source
 from gazecast_proto import saliency_pb2 as pb
+from servers import Server, as_container, exchange, held_open, until
+from videos import assert_same, ffmpeg, likeness, maps
 
 RAW = pb.Open(raw=pb.RawInput())
 
@@ -193,9 +193,20 @@ def test_an_mp4_with_its_index_last_is_explained(server, clip):
 def heavy(clip, tmp_path_factory):
     """Far slower to decode than its timestamps claim."""
     folder = tmp_path_factory.mktemp("heavy")
-    options = (
-        "-vf scale=3840:2160 -frames:v 32 -c:v libx264 -preset superfast -g 16 -b:v 80M".split()
-    )
+    options = [
+        "-vf",
+        "scale=3840:2160",
+        "-frames:v",
+        "32",
+        "-c:v",
+        "libx264",
+        "-preset",
+        "superfast",
+        "-g",
+        "16",
+        "-b:v",
+        "80M",
+    ]
     once = ffmpeg("-i", clip, *options, folder / "once.mp4")
     return ffmpeg("-stream_loop", 5, "-i", once, "-c", "copy", folder / "a.mp4")
 

@@ -45,6 +45,6 @@ def run(args: argparse.Namespace) -> None:
     else:
         with tempfile.TemporaryDirectory() as scratch:
             cache = args.calibrate and caching.build(args.calibrate, args.cache or Path(scratch))
-            pictures = cache and Corpus.open(cache, torch.device("cpu"))
+            pictures = Corpus.open(cache, torch.device("cpu")) if cache else None
             export.export_saved(source, output, args.name or output.resolve().name, pictures)
     print(f"Serve it with --model {output}")

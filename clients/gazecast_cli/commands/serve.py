@@ -31,9 +31,15 @@ def _flags() -> list[tuple[Any, Callable[[str], Any]]]:
 
     from gazecast_server.settings import Settings
 
-    readers = {int: options.positive, float: options.amount, Path: Path, bool: _switch, str: str}
+    readers: dict[Any, Any] = {
+        int: options.positive,
+        float: options.amount,
+        Path: Path,
+        bool: _switch,
+        str: str,
+    }
     kinds = [(f, (get_args(f.type) or [f.type])[0]) for f in fields(Settings) if f.metadata]
-    return [(field, readers[kind]) for field, kind in kinds]  # type: ignore[misc]
+    return [(field, readers[kind]) for field, kind in kinds]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

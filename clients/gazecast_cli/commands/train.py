@@ -77,9 +77,7 @@ def run(args: argparse.Namespace) -> None:
     for title, source, clips in (("left out", data, left_out), ("val", val, val and val.clips)):
         if clips:
             cc, nss, sim = recipe.scores(network, source, clips, None)
-            print(
-                f"{title}: CC {cc:.4f}, NSS {nss:.3f}, SIM {sim:.4f} on {len(clips)} clips, in torch"
-            )
+            print(f"{title}: CC {cc:.4f}, NSS {nss:.3f}, SIM {sim:.4f} on {len(clips)} clips")
     if not args.no_export:
         export.export_saved(args.output, args.output, args.output.resolve().name, data)
         print(f"Serve it with --model {args.output}")

@@ -39,6 +39,6 @@ def _marked(path: Path) -> NDArray[np.float64]:
     down, across = np.divmod(np.flatnonzero(frame.to_ndarray(format="gray") > 0), frame.width)
     if len(down) > _MAX_POINTS:
         raise DatasetError(
-            f"{path} has {len(down)} marked pixels; it should mark one for each gaze point, unblurred."
+            f"{path} has {len(down)} marked pixels; mark one for each gaze point, unblurred."
         )
     return np.stack([(across + 0.5) / frame.width, (down + 0.5) / frame.height], -1)

@@ -8,8 +8,7 @@ from gazecast_models.datasets import archives, dhf1k, gaze_csv
 from gazecast_models.datasets.records import Clip, DatasetError, Still
 
 _VIDEOS = frozenset(
-    f".{kind}"
-    for kind in "avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m".split()
+    ".avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ts .webm .wmv .y4m".split()
 )
 _IMAGES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 

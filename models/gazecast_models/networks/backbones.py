@@ -12,6 +12,8 @@ from gazecast_models.configs import NetworkConfig
 from gazecast_models.manifest import ModelError
 from gazecast_models.networks.stems import FullSizeStem, HalfSizeStem, ToRgb
 
+_create: Any = timm.create_model
+
 
 class ConvBackbone(nn.Module):
     """A convolutional network's last features at the cell's stride, and any coarser ones."""
@@ -23,9 +25,7 @@ class ConvBackbone(nn.Module):
             options = {"out_indices": (-1,), "output_stride": config.cell_px}
         elif config.backbone.startswith("vgg"):
             options = {"out_indices": (-2,)}
-        self.body: Any = timm.create_model(
-            config.backbone, pretrained=pretrained, features_only=True, **options
-        )
+        self.body = _create(config.backbone, pretrained=pretrained, features_only=True, **options)
         if config.backbone.startswith("vgg"):
             self.body.features_23 = nn.Identity()  # ACLNet drops the fourth pooling: stride 8.
         self.channels: list[int] = self.body.feature_info.channels()
@@ -47,9 +47,9 @@ class VitBackbone(nn.Module):
 
     def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
         super().__init__()
-        self.body: Any = timm.create_model(config.backbone, pretrained=pretrained)
+        self.body = _create(config.backbone, pretrained=pretrained)
         self.rgb = ToRgb()
-        self.channels = [self.body.embed_dim * len(self.LAYERS)]
+        self.channels: list[int] = [self.body.embed_dim * len(self.LAYERS)]
 
     def forward(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> list[Tensor]:
         body = self.body

@@ -92,7 +92,7 @@ def score_clip(clip: Clip, answers: Iterable[Answer], settings: Settings) -> Res
         )
     scores = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     for window in settings.windows if clip.tracked else ():
-        values = [congruency.around(truth, frame, window, aspect) for frame in frames]
+        values = [congruency.around(truth, frame, window, aspect) for frame in frames.tolist()]
         scores["congruency", str(window)] = np.array(values)
     return Result(clip.name, frames, np.array(times_s)[frames], np.array(cuts_s), scores)
 

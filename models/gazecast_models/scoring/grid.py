@@ -54,7 +54,7 @@ def kernel(size: int, cells: float, like: Any) -> Any:
     return bell * (distance <= 4 * cells + 0.5) / (cells * (2 * np.pi) ** 0.5)
 
 
-def resize(maps: Any, shape: tuple[int, int]) -> Any:
+def resize(maps: Any, shape: tuple[int, ...]) -> Any:
     """Resize bilinearly, with the picture's edges, not its corner pixels, kept in place."""
     height, width = maps.shape[-2:]
     if (height, width) == shape:

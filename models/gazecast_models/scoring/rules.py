@@ -35,7 +35,7 @@ def scored_frames(xy: NDArray[Any], every: int = 1) -> NDArray[np.bool_]:
     return np.isin(np.arange(len(xy)), frames[frames >= SKIPPED_FRAMES][::every])
 
 
-def split_viewers(xy: NDArray[Any], cursors: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def split_viewers(xy: Any, cursors: int) -> tuple[Any, Any]:
     """The first even-numbered viewers, to stand in for cursors, and the odd ones, as the truth."""
     return xy[:, 0::2][:, :cursors], xy[:, 1::2]
 

@@ -96,7 +96,7 @@ def _store(path: Path, file: BinaryIO, bar: "tqdm[Any]") -> Iterator[tuple[float
 
 
 def _by_viewer(tables: list[NDArray[np.float32] | None]) -> NDArray[np.float32]:
-    """[still, viewer, sample, 2]. Points of unknown viewers are dealt out, and long traces thinned."""
+    """[still, viewer, sample, 2]. Unknown viewers' points are dealt out, long traces thinned."""
     xy = np.full((len(tables), _VIEWERS, _SAMPLES, 2), np.nan, np.float32)
     for row, table in zip(xy, tables, strict=True):
         if table is None:

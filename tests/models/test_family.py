@@ -1,0 +1,140 @@
+"""Each model of the family trains, exports, equals its torch module, builds and serves."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from cli import assert_one_sentence, gazecast
+from gazecast import Client
+from gazecast_bench import gpu_check
+from gazecast_models import catalog, configs, export
+from gazecast_models.manifest import ModelError
+from gazecast_models.networks import storage
+from gazecast_models.training import caching, loop, recipe
+from gazecast_models.training.corpus import Corpus
+from gazecast_server.backends import cpu, gpu, tensorrt_engine
+from gazecast_server.backends.base import Step
+from gazecast_server.backends.torch_engine import TorchEngine
+from gazecast_server.server import local_server
+from gazecast_server.settings import Settings
+from videos import assert_same, likeness
+
+SMALL = {"pictures": 4, "runs": 2, "frames": 4, "pretrained": False}
+PUBLISHED = ["sam-resnet50", "aclnet-vgg16"]
+
+
+@pytest.fixture(scope="module")
+def corpus(folder, tmp_path_factory):
+    return Corpus.open(caching.build(folder, tmp_path_factory.mktemp("cache")), torch.device("cpu"))
+
+
+@pytest.fixture(scope="module", params=configs.CONFIGS)
+def model(request, corpus, tmp_path_factory):
+    """A name or a path to serve. The published sizes are trained here, on smaller pictures."""
+    name = request.param
+    if name not in PUBLISHED:
+        assert gazecast("models", "pull", name).returncode == 0
+        return name
+    run = tmp_path_factory.mktemp(name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(configs.CONFIGS, name, replace(configs.CONFIGS[name], unit_px=8))
+        plan = replace(recipe.RECIPES[name], appearance_steps=24, dynamics_steps=3, **SMALL)
+        _, losses = recipe.train(plan, corpus, run)
+    assert np.mean(losses["appearance"][-5:]) < 0.9 * np.mean(losses["appearance"][:3])
+    export.export_saved(run, run, name)
+    return str(run)
+
+
+def test_the_exported_model_equals_the_torch_one(model):
+    manifest = catalog.find(model)
+    exported = cpu.CpuBackend(manifest, 2, "f32")
+    original = gpu.Runner(manifest, TorchEngine(manifest, torch.device("cpu")), 1)
+    for shape in manifest.shapes[:: 1 if model == "sam-lite" else 5]:
+        prior = np.random.default_rng(0).random(shape.map, np.float32) ** 8
+        steps = [
+            Step(0, gpu_check.scene(shape, 0, i), 0.04 * (i > 0), i == 0, prior, i)
+            for i in range(4)
+        ]
+        ours, theirs = (
+            np.concatenate([b.step(shape, [s]) for s in steps]) for b in (exported, original)
+        )
+        assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize("graph", ["look", "step"])
+def test_tensorrt_builds_an_engine(model, graph):
+    manifest = catalog.find(model)
+    plan = tensorrt_engine.build(manifest, graph, manifest.shapes[0], for_this_gpu=False)
+    assert len(plan) > manifest.graph_path(graph, "f16").stat().st_size / 2
+
+
+def test_it_serves(model, pictures, clean):
+    with (
+        local_server(Settings(model=(model,))) as server,
+        Client(server.address, token=server.token) as client,
+        client.stream() as stream,
+    ):
+        frames = [stream.predict(picture) for picture in pictures[:3]]
+    assert frames[-1].density.sum() == pytest.approx(1, abs=1e-3)
+    if model in configs.CONFIGS:
+        assert likeness(frames, clean[:3]).min() > 0.7
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(corpus, tmp_path, monkeypatch):
+    plan = replace(recipe.RECIPES["sam-lite"], appearance_steps=2, dynamics_steps=6, **SMALL)
+    unbroken, losses = recipe.train(plan, corpus, tmp_path / "unbroken")
+    save = loop._save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+        patch.setattr(loop, "_save", save_and_stop)
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                recipe.train(plan, corpus, tmp_path / "broken")
+    resumed, again = recipe.train(plan, corpus, tmp_path / "broken")
+    assert again["dynamics"] == pytest.approx(losses["dynamics"], rel=1e-4)
+    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=1e-3, atol=1e-4)
+    with pytest.raises(ModelError, match="other settings"):
+        recipe.train(replace(plan, seed=1), corpus, tmp_path / "broken")
+
+
+@pytest.mark.parametrize("name", ["sam-dino", "aclnet-lite"])
+def test_the_other_recipes_run(corpus, tmp_path, name):
+    plan = replace(
+        recipe.RECIPES[name], appearance_steps=int(name == "sam-dino"), dynamics_steps=2, **SMALL
+    )
+    network, losses = recipe.train(plan, corpus, tmp_path)
+    assert np.isfinite(losses["dynamics"]).all()
+    assert network.readout[2].weight.any()
+
+
+def test_a_user_fine_tunes_on_a_video_and_a_csv_and_serves_the_result(clip, clean, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    (data / "mine.mp4").write_bytes(clip.read_bytes())
+    rows = (f"{f / 30},v{v},{0.7 + v / 200},0.3\n" for f in range(45) for v in range(12))
+    (data / "mine.csv").write_text("time,viewer,x,y\n" + "".join(rows))
+    options = "--fine-tune --dynamics-steps 30 --runs 2 --frames 8".split()
+    result = gazecast(
+        "train", "sam-lite", data, "-o", run := tmp_path / "tuned", *options, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    assert catalog.find(str(run)).precisions["look"] == ["int8", "f16"]
+    assert str(tmp_path) not in str(storage.read(run)[1])
+    assert gazecast("predict", clip, "-o", tmp_path / "a.npz", "--model", run).returncode == 0
+    assert 0.3 < likeness(np.load(tmp_path / "a.npz")["maps"], clean).mean() < 0.99
+
+
+def test_a_model_without_weights_is_refused(clip, tmp_path):
+    def predict(model):
+        return gazecast("predict", clip, "-o", tmp_path / "a.npz", "--model", model)
+
+    assert_one_sentence(predict("sam-resnet50"), "gazecast train sam-resnet50")
+    assert_one_sentence(predict(tmp_path), "not an exported model")
+    replace(catalog.find("sam-lite"), trained=False, folder=tmp_path).save()
+    assert_one_sentence(predict(tmp_path), "untrained")
