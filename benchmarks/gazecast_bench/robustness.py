@@ -134,7 +134,7 @@ def after_cuts(client: gazecast.Client, clips: Sequence[Clip]) -> dict[str, floa
 
 
 def drift(client: gazecast.Client, clip: Clip, frames: int) -> float:
-    """The last pass's CC less the second's. It plays to and fro, so that no cut clears the state."""
+    """The last pass's CC less the second's. It plays to and fro, so no cut clears the state."""
     footage = Footage(clip, 150)
     there = [av.VideoFrame.from_ndarray(p).reformat(format="yuv420p") for p in footage.pictures]
     lap, maps = there + there[::-1], []
@@ -168,10 +168,8 @@ def main() -> None:
     with serving(args.model) as client:
         for name, value in measure(client, clips).items():
             print(f"{name:<34}{value:+.4f}", flush=True)
-        if args.drift_frames:
-            print(
-                f"{f'after {args.drift_frames:,} frames':<34}{drift(client, clips[0], args.drift_frames):+.4f}"
-            )
+        if frames := args.drift_frames:
+            print(f"{f'after {frames:,} frames':<34}{drift(client, clips[0], frames):+.4f}")
 
 
 if __name__ == "__main__":

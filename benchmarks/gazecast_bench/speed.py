@@ -7,7 +7,7 @@ import argparse
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import numpy as np
 
 import gazecast
 from gazecast_bench import peer
+from gazecast_media.decoder import Decoder
 from gazecast_media.shrink import Shrinker, fitting
 from gazecast_media.source import Source
 from gazecast_models.catalog import DEFAULT_MODEL
@@ -30,7 +31,8 @@ def steps(model: Model, video: Path) -> Iterator[tuple[Any, Step]]:
     """Decoding and shrinking, with no server and no search for cuts or bars."""
     manifest, shrinker, last_s, looked_s = model.manifest, Shrinker(), 0.0, -1.0
     with Source(video) as source:
-        for frame in source.decode():
+        decoder = Decoder(source.coding, source.presentation)
+        for frame in chain.from_iterable(map(decoder.decode, source.packets())):
             assert frame.video
             shape = manifest.shapes[fitting(manifest.sizes, frame.geometry.aspect)]
             picture = shrinker.shrink(

@@ -1,29 +1,56 @@
 """Ending a recording: on live input, Ctrl-C or a lost source keeps what has been recorded."""
 
+import signal
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
 
 class Recording:
-    """Wraps a command's frames. Call `conclude` once its output is closed."""
+    """Put it around a command's output, and pass its frames through `frames`.
+
+    What stopped the frames is raised at the end of the block, once the output is closed.
+    """
 
     def __init__(self, live: bool) -> None:
         self._live = live
         self._stopped_by: BaseException | None = None
+        self._writing = False
+        self._handlers: dict[int, Any] = {}
 
     def frames(self, items: Iterable[T]) -> Iterator[T]:
         started = False
         try:
             for item in items:
-                started = True
+                started, self._writing = True, self._live
                 yield item
+                self._writing = False
+                if self._stopped_by:
+                    break
         except (KeyboardInterrupt, Exception) as error:
             if not (self._live and started):
                 raise
             self._stopped_by = error
+        self._writing = self._live
 
-    def conclude(self) -> None:
-        if self._stopped_by:
+    def _on_signal(self, number: int, frame: object) -> None:
+        """A frame that is being written is finished first, unless the user insists."""
+        try:
+            self._handlers[number](number, frame)
+        except KeyboardInterrupt as stop:
+            if not self._writing or self._stopped_by:
+                raise
+            self._stopped_by = stop
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(signal.getsignal(number)):
+                self._handlers[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        if self._stopped_by and not kind:
             raise self._stopped_by

@@ -19,6 +19,9 @@ from gazecast_media.geometry import Geometry
 _REORDER_LIMIT = 128
 """A packet that has given no frame after so many more never will."""
 
+_Decoded = tuple[av.VideoFrame, int | None, int]
+"""A picture, its timestamp and its duration."""
+
 
 @dataclass(frozen=True, slots=True)
 class Frame:
@@ -107,13 +110,18 @@ class Decoder:
         self._max_pixels = max_pixels
         self._context = _open(coding, threads, max_pixels, hardware)
         self._waiting: dict[int, tuple[int | None, int, bool]] = {}
-        self._passed: list[int] = []
+        self._passed: list[int] | None = None
+        self._rate_unknown = presentation.frame_rate is None
         self._sent = 0
         self._started = False
 
-    def decode(self, packet: Packet) -> list[Frame]:
+    def decode(self, packet: Packet, *, hurry: bool = False) -> list[Frame]:
+        """hurry: decode nothing until the next keyframe, and give frames without pictures."""
         if not packet.data:
             return []
+        if hurry or (self._passed is not None and not packet.keyframe):
+            return self._pass_over(packet)
+        passed = [] if self._passed is None else self.flush()
         coded: av.Packet[Any] = av.Packet(len(packet.data))  # With the padding that FFmpeg needs.
         coded.update(packet.data)
         # A decoder passes `pts` through untouched, so a number there finds the packet again.
@@ -121,33 +129,34 @@ class Decoder:
         self._waiting[self._sent] = packet.pts, packet.duration, packet.discard
         self._waiting.pop(self._sent - _REORDER_LIMIT, None)
         self._sent += 1
-        return self._run(coded)
-
-    def pass_over(self, packet: Packet) -> list[Frame]:
-        """Frames without pictures, in display order, for packets that there is no time to decode.
-
-        Call `flush` before the first of them and after the last.
-        """
-        if packet.discard or not packet.data:
-            return []
-        if packet.pts is None:
-            return [self.presenter.present(None, packet.dts, packet.duration)]
-        bisect.insort(self._passed, packet.pts)
-        # No later packet is shown before this one is decoded.
-        due = bisect.bisect(self._passed, packet.pts if packet.dts is None else packet.dts)
-        return self._release(max(due, len(self._passed) - 16))
+        return passed + self._present(self._run(coded))
 
     def flush(self) -> list[Frame]:
         """The frames held back. Decoding can go on from a keyframe."""
-        frames = self._run(None)
+        if (passed := self._passed) is None:
+            return self._present(self._drain())
+        self._passed = None
+        return [self.presenter.present(None, pts) for pts in passed]
+
+    def _pass_over(self, packet: Packet) -> list[Frame]:
+        stamps = [] if packet.discard else [packet.pts]
+        if self._passed is None:
+            # A frame that the decoder holds may be shown after packets that have not come yet.
+            self._passed, stamps = [], [pts for _, pts, _ in self._drain()] + stamps
+        waiting = sorted(self._passed + [pts for pts in stamps if pts is not None])
+        # No later packet is shown before this one is decoded.
+        shown = 0 if packet.dts is None else bisect.bisect(waiting, packet.dts)
+        due = max(shown, len(waiting) - (2 if packet.dts is None else 16))
+        self._passed = waiting[due:]
+        untimed = [None] * stamps.count(None)
+        return [self.presenter.present(None, pts) for pts in (*untimed, *waiting[:due])]
+
+    def _drain(self) -> list[_Decoded]:
+        decoded = self._run(None)
         self._context.flush_buffers()
-        return frames + self._release(len(self._passed))
+        return decoded
 
-    def _release(self, count: int) -> list[Frame]:
-        due, self._passed = self._passed[:count], self._passed[count:]
-        return [self.presenter.present(None, pts) for pts in due]
-
-    def _run(self, coded: "av.Packet[Any] | None") -> list[Frame]:
+    def _run(self, coded: "av.Packet[Any] | None") -> list[_Decoded]:
         context = self._context
         try:
             videos = context.decode(coded)
@@ -161,18 +170,24 @@ class Decoder:
                 ) from error
             self.damaged += self._started
             return []
-        frames = []
+        decoded = []
         for video in videos:
             self._started = True
             self.damaged += video.is_corrupt
             number = -1 if video.pts is None else video.pts
             pts, duration, discard = self._waiting.pop(number, (None, 0, False))
             if not discard:
-                stamp = video.dts if pts is None else pts
-                frames.append(
-                    self.presenter.present(video, stamp, duration, context.sample_aspect_ratio)
-                )
-        return frames
+                decoded.append((video, video.dts if pts is None else pts, duration))
+        return decoded
+
+    def _present(self, decoded: list[_Decoded]) -> list[Frame]:
+        if not decoded:
+            return []
+        if self._rate_unknown and (rate := self._context.framerate) and 0 < rate <= 1000:
+            self.presenter.clock.frame_s = 1 / float(rate)
+        self._rate_unknown = False
+        aspect = self._context.sample_aspect_ratio
+        return [self.presenter.present(*each, aspect) for each in decoded]
 
 
 def _open(

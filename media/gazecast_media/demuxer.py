@@ -1,7 +1,7 @@
 """From a container to its video's packets, and whether it was all there."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain, islice
 from typing import Any, BinaryIO
@@ -20,6 +20,8 @@ FORMATS = (
     *STILLS,
 )
 """None of these names other files, as playlists and concat lists do."""
+_UNTIMED = ("av1", "h264", "hevc", "obu", "vvc")
+"""Bare streams, for which FFmpeg would assume 25 fps. Their decoder knows better."""
 _AUDIO_FORMATS = ("aac", "ac3", "aiff", "flac", "mp3", "ogg", "wav")
 _NETWORK_FORMATS = ("hls", "live_flv", "rtp", "rtsp")
 _NETWORK_PROTOCOLS = "crypto,http,https,rtmp,rtmps,rtp,srt,tcp,tls,udp"
@@ -50,23 +52,19 @@ class _Counted:
 
 
 class Demuxer:
-    """source: an open file, which may be a pipe, or a URL. name: what messages call it.
-
-    other_streams: also work out the audio's parameters, which takes longer.
-    """
+    """source: an open file, which may be a pipe, or a URL. name: what messages call it."""
 
     def __init__(
         self,
         source: BinaryIO | str,
         name: str,
         *,
-        other_streams: bool = False,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
         self.name = name
         self._file = None if isinstance(source, str) else _Counted(source)
         self.seekable = hasattr(self._file, "seek")
-        self.container = self._open(source, other_streams, max_pixels)
+        self.container = self._open(source, max_pixels)
         try:
             self.format = self.container.format.name.partition(",")[0]
             self.stream = self._video_stream()
@@ -75,19 +73,20 @@ class Demuxer:
             self._packets = self._read()
             self.presentation = self._presentation(max_pixels)
         except BaseException:
-            self.close()
+            self.container.close()
             raise
         self.still = self.format in STILLS and self._is_one_picture()
         duration = self.container.duration
         self.duration_s = duration / av.time_base if duration and not self.still else None
         self.frames = self.stream.frames or None
 
-    def packets(self, other: Callable[["av.Packet[Any]"], None] | None = None) -> Iterator[Packet]:
-        """The video's packets. `other` gets those of the other streams."""
+    def packets(self) -> Iterator[Packet]:
         # AVI has no display times, and those that FFmpeg makes up are wrong with B-frames.
         index, timed = self.stream.index, self.format != "avi"
         for packet in self._packets:
-            if packet.stream_index == index:
+            if packet.stream_index == index and self.format in _UNTIMED:
+                yield Packet(bytes(packet), keyframe=packet.is_keyframe)
+            elif packet.stream_index == index:
                 yield Packet(
                     bytes(packet),
                     packet.pts if timed else None,
@@ -96,23 +95,18 @@ class Demuxer:
                     packet.is_keyframe,
                     packet.is_discard,
                 )
-            elif other:
-                other(packet)
 
     def close(self) -> None:
         self.container.close()
 
-    def _open(
-        self, source: BinaryIO | str, other_streams: bool, max_pixels: int
-    ) -> av.container.InputContainer:
+    def _open(self, source: BinaryIO | str, max_pixels: int) -> av.container.InputContainer:
         formats = FORMATS + (_AUDIO_FORMATS if self._file else _NETWORK_FORMATS)
         options = {
             "format_whitelist": ",".join(formats),
             "protocol_whitelist": "none" if self._file else _NETWORK_PROTOCOLS,
             "max_pixels": str(max_pixels),
+            "codec_whitelist": "none",  # Or FFmpeg decodes frames just to describe them.
         }
-        if not other_streams:
-            options["codec_whitelist"] = "none"  # Or FFmpeg decodes frames just to describe them.
         if not self.seekable:
             options |= {"analyzeduration": "500000", "overrun_nonfatal": "1"}
         try:
@@ -165,7 +159,7 @@ class Demuxer:
         rate, aspect = stream.guessed_rate or stream.average_rate, stream.sample_aspect_ratio
         return Presentation(
             _fraction(stream.time_base) or Fraction(1, 90000),
-            _fraction(rate),
+            None if self.format in _UNTIMED else _fraction(rate),
             _fraction(aspect),
             self._display_matrix(max_pixels) if self.format in ("mov", "matroska") else (),
             Colour(

@@ -3,11 +3,13 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO, Self
 
+from gazecast_media.ahead import ahead
 from gazecast_media.decoder import Decoder, Frame
 from gazecast_media.demuxer import Demuxer
 from gazecast_media.errors import MediaError, TruncatedError, warn_of_damage
@@ -32,11 +34,15 @@ def public_name(url: str) -> str:
 
 
 class Source(Demuxer):
-    """A video that a user named. Close it, or use it in a `with`."""
+    """A video that a user named. Close it, or use it in a `with`.
 
-    def __init__(self, location: Location, *, other_streams: bool = False) -> None:
+    It opens and decodes on another thread. On the main one, Ctrl-C would not end FFmpeg's waiting,
+    and PyAV would swallow it inside a read.
+    """
+
+    def __init__(self, location: Location) -> None:
         self.live = is_live(location)
-        self._files = ExitStack()
+        self._files, self._in_use = ExitStack(), threading.RLock()
         source: BinaryIO | str
         if isinstance(location, str) and is_url(location):
             source, name = location, public_name(location)
@@ -51,30 +57,39 @@ class Source(Demuxer):
                 raise MediaError(f"Cannot read {name}: {error.strerror}.") from error
         else:
             source, name = location, str(getattr(location, "name", "The input"))
-        with ExitStack() as failure:
-            failure.enter_context(self._files)
-            super().__init__(source, name, other_streams=other_streams)
-            failure.pop_all()
 
-    def decode(
-        self, threads: int = 1, other: Callable[[Any], None] | None = None
-    ) -> Iterator[Frame]:
-        """Every frame that a player would show. `other` gets the other streams' packets."""
+        def opened() -> Iterator[None]:
+            with ExitStack() as failure:
+                failure.enter_context(self._files)
+                Demuxer.__init__(self, source, name)
+                failure.pop_all()
+            yield
+
+        next(ahead(opened()))
+
+    def decode(self, threads: int = 1) -> Iterator[Frame]:
+        """Every frame that a player would show."""
         decoder = Decoder(self.coding, self.presentation, threads=threads)
+        yield from ahead(self._frames(decoder), 3, self._in_use)
+        warn_of_damage(self.name, decoder.damaged)
+        if decoder.presenter.clock.time_s is None:
+            raise MediaError(f"{self.name} has no picture that can be decoded.")
+
+    def _frames(self, decoder: Decoder) -> Iterator[Frame]:
         try:
-            for packet in self.packets(other):
+            for packet in self.packets():
                 yield from decoder.decode(packet)
         except TruncatedError:
             yield from decoder.flush()
             raise
         yield from decoder.flush()
-        warn_of_damage(self.name, decoder.damaged)
-        if decoder.presenter.clock.time_s is None:
-            raise MediaError(f"{self.name} has no picture that can be decoded.")
 
     def close(self) -> None:
-        super().close()
-        self._files.close()
+        # A thread that still waits for a silent source lets go of it when the wait ends.
+        if self._in_use.acquire(timeout=0.5):
+            super().close()
+            self._files.close()
+            self._in_use.release()
 
     def __enter__(self) -> Self:
         return self

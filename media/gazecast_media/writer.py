@@ -30,10 +30,8 @@ def write_video(
     frames, count, last_pts = iter(frames), 0, -1
     first = next(frames)
     try:
-        with (
-            path.open("wb") as file,
-            av.open(file, "w", VIDEO_FORMATS[path.suffix.lower()]) as output,
-        ):
+        # By name, since PyAV would swallow a Ctrl-C that came inside a Python file's write.
+        with av.open(f"file:{path}", "w", VIDEO_FORMATS[path.suffix.lower()]) as output:
             stream = output.add_stream("libx264", rate or 25, {"crf": "20", "preset": "veryfast"})
             context = stream.codec_context
             context.width, context.height, context.time_base = (

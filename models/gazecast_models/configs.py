@@ -13,7 +13,9 @@ class NetworkConfig:
 
     backbone: a timm name. A frozen backbone is never trained, and its weights are not shipped.
     cell_px: the input pixels to one cell of the recurrent state. A map has two values a cell.
-    neck, features, hidden: channels after the backbone, into the head, and in each ConvLSTM.
+    neck, hidden, attentive: channels after the backbone, in a ConvLSTM, and in SAM's second one.
+    features: the neck's channels that the head sees beside the static map. Trained on a few dozen
+        clips, SAM's head uses them to learn the clips by heart, so the shipped ones have none.
     iterations, gaussians: SAM's attentive steps a frame, and its learned priors in each block.
     temporal: False treats each frame as a first one, for the static-against-temporal comparison.
     """
@@ -26,6 +28,7 @@ class NetworkConfig:
     neck: int
     features: int
     hidden: int
+    attentive: int = 16
     iterations: int = 3
     gaussians: int = 16
     look_every_s: float = 0.13
@@ -47,7 +50,7 @@ CONFIGS = {
         unit_px=32,
         cell_px=16,
         neck=96,
-        features=16,
+        features=0,
         hidden=12,
         iterations=1,
         gaussians=4,
@@ -71,7 +74,7 @@ CONFIGS = {
         unit_px=42,
         cell_px=14,
         neck=192,
-        features=16,
+        features=0,
         hidden=16,
         gaussians=8,
         frozen_backbone=True,
@@ -85,6 +88,7 @@ CONFIGS = {
         neck=512,
         features=512,
         hidden=256,
+        attentive=512,
         look_every_s=0.0,
         prior_sigma=0.0625,
     ),

@@ -42,7 +42,6 @@ class Intake:
         self._settings, self._threads = settings, threads
         self._watcher = Watcher(manifest.sizes)
         self._decoder: Decoder | None = None
-        self._passing_over = False
         self.presentation = Presentation()
         self.presenter = Presenter(self.presentation)
 
@@ -85,10 +84,7 @@ class Intake:
             return []
         if content is None:
             return self._decoder.flush()
-        passing_over = behind or (self._passing_over and not content.keyframe)
-        held = self._decoder.flush() if passing_over != self._passing_over else []
-        self._passing_over = passing_over
-        return held + (self._decoder.pass_over if passing_over else self._decoder.decode)(content)
+        return self._decoder.decode(content, hurry=behind)
 
     def _raw(self, message: pb.RawFrame) -> Frame:
         video = requests.raw_frame(message, self._settings)

@@ -38,7 +38,9 @@ def test_predict_draws_a_heat_map_or_grey_maps(clip, clean, tmp_path):
     assert likeness(decoded(tmp_path / "grey.mp4", "gray"), clean).min() >= 0.99
     assert gazecast("predict", clip, "-o", tmp_path / "heat.mp4").returncode == 0
     heat, plain = (decoded(path, "rgb24").astype(float) for path in (tmp_path / "heat.mp4", clip))
-    assert likeness((heat - 0.5 * plain)[..., 0], clean).min() >= 0.7
+    levels = np.stack([frame.map for frame in clean]).repeat(3, 1).repeat(3, 2)
+    added_red = (heat - 0.5 * plain)[..., 0]
+    assert added_red[levels > 200].mean() > added_red[levels < 10].mean() + 60
 
 
 def test_predict_takes_an_image_and_cursors(clip, tmp_path):

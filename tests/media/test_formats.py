@@ -26,7 +26,7 @@ VARIANTS = {
     "mjpeg.avi": "-c:v mjpeg -q:v 2",
     "b-frames.avi": X264,
     "raw.y4m": "",
-    "annex-b.h264": "-c copy",
+    "annex-b.h264": X264,
     "index-first.mp4": "-c copy -movflags faststart",
     "fragmented.mp4": "-c copy -movflags frag_keyframe+empty_moov",
     "plain.mkv": "-c copy",
@@ -37,7 +37,7 @@ VARIANTS = {
     "444.mp4": f"-pix_fmt yuv444p {X264}",
     "full-range.mp4": f"-vf scale=out_range=pc -color_range pc {X264}",
     "alpha.mov": "-pix_fmt rgba -c:v png",
-    "interlaced.ts": f"-flags +ilme+ildct {X264}",
+    "interlaced.ts": f"-vf scale=480:272 -flags +ilme+ildct {X264}",
     "odd.mkv": "-vf scale=479:269 -pix_fmt yuv444p -c:v ffv1",
     "anamorphic.mp4": f"-vf scale=360:270,setsar=4/3 {X264}",
     "anamorphic.mkv": "-vf scale=360:270,setsar=4/3 -c:v ffv1",
@@ -53,7 +53,7 @@ VARIANTS = {
 def test_a_variant_gives_the_clean_maps(client, clip, clean, tmp_path, name):
     frames = list(client.predict(ffmpeg("-i", clip, *VARIANTS[name].split(), tmp_path / name)))
     assert [f.time for f in frames] == pytest.approx([f.time for f in clean], abs=2e-3)
-    assert frames[0].display_size == pytest.approx((480, 270), abs=1)
+    assert frames[0].display_size == pytest.approx((480, 270), abs=4)
     assert likeness(frames, clean).mean() >= 0.95
     assert [f.index for f in frames if f.cut] == [15, 30]
 

@@ -17,7 +17,7 @@ seeds = st.integers(0, 999).map(np.random.default_rng)
 
 @given(seeds)
 def test_the_truth_and_the_metrics_are_the_textbook_ones(random):
-    xy, cells = random.random((30, 2)), random.random((90, 160)) ** 4
+    xy, cells = random.random((30, 2)), random.random((90, 160)) ** 4 + 0.001
     counts = grid.count(xy, (90, 160))
     assert (counts == np.histogram2d(*xy.T[::-1], (90, 160), [(0, 1)] * 2)[0]).all()
     truth = grid.blur(counts)

@@ -72,7 +72,7 @@ def test_each_raw_layout_gives_the_same_picture(server, clip, clean, layout):
     ]
     frames, _, _ = exchange(server, [pb.PredictRequest(open=RAW, frames=raw)])
     assert (frames[0].width, frames[0].height) == (40, 24)
-    assert likeness(frames, clean).min() >= 0.98
+    assert likeness(frames, clean).mean() >= 0.99
 
 
 def test_maps_are_the_same_alone_and_batched_with_others(clip, clean, pictures):

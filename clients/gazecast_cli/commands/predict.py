@@ -40,14 +40,14 @@ def run(args: argparse.Namespace) -> None:
     if args.grey if suffix == ".npz" else (args.size or args.floats):
         raise CommandError("--size and --floats are for an .npz, and --grey is for a picture.")
     live = args.live or source.is_live(args.input)
-    wanted, recording = options.stream_options(args) | {"live": live}, Recording(live)
-    with (
-        files.atomic(args.output, args.input, args.cursors) as path,
-        options.connect(args) as client,
-    ):
-        count = (_save if suffix == ".npz" else _draw)(args, client, wanted, recording, path)
-    progress.tell(f"Wrote {args.output}: {count} frame{'s' * (count != 1)}.")
-    recording.conclude()
+    wanted = options.stream_options(args) | {"live": live}
+    with Recording(live) as recording:
+        with (
+            files.atomic(args.output, args.input, args.cursors) as path,
+            options.connect(args) as client,
+        ):
+            count = (_save if suffix == ".npz" else _draw)(args, client, wanted, recording, path)
+        progress.tell(f"Wrote {args.output}: {count} frame{'s' * (count != 1)}.")
 
 
 def _save(

@@ -34,8 +34,7 @@ class SamHead(nn.Module):
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
         hidden = config.hidden
-        # At the published size the attentive cell is as wide as its input.
-        self.outputs = max(hidden, config.features)
+        self.outputs = config.attentive
         self.mix = nn.Conv2d(config.features + Cues.CHANNELS, 2 * hidden, 1)
         self.temporal = ConvLstm(hidden, hidden)
         self.attentive = AttentiveConvLstm(2 * hidden, self.outputs, config.iterations)
@@ -49,7 +48,8 @@ class SamHead(nn.Module):
         self, features: Tensor, cues: Tensor, elapsed_s: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
         split = self.temporal.state_channels
-        spatial, changing = F.relu(self.mix(torch.cat([features, cues], 1))).chunk(2, 1)
+        seen = torch.cat([features, cues], 1) if features.shape[1] else cues
+        spatial, changing = F.relu(self.mix(seen)).chunk(2, 1)
         temporal, first_state = self.temporal(changing, elapsed_s, state[:, :split])
         joined = torch.cat([spatial, temporal], 1)
         x, second_state = self.attentive(joined, elapsed_s, state[:, split:])

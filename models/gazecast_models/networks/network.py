@@ -26,7 +26,10 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         self.encoder = Encoder(config, pretrained)
-        self.select = nn.Sequential(nn.Dropout2d(0.2), nn.Conv2d(config.neck, config.features, 1))
+        if config.features:
+            self.select = nn.Sequential(
+                nn.Dropout2d(0.2), nn.Conv2d(config.neck, config.features, 1)
+            )
         self.cues = Cues(config.cell_px)
         self.head = SamHead(config) if config.head == "sam" else AclHead(config)
         self.context = nn.Conv2d(self.head.outputs, 12, 1)
@@ -49,7 +52,8 @@ class Network(nn.Module):
         x, static = self.encoder(luma, chroma, prior)
         log_static = (static / static.mean((1, 2), keepdim=True) + 0.02).log()
         batch, _, rows, columns = x.shape
-        return torch.cat([self.select(x).float(), log_static.reshape(batch, 4, rows, columns)], 1)
+        packed = log_static.reshape(batch, 4, rows, columns)
+        return torch.cat([self.select(x).float(), packed], 1) if self.config.features else packed
 
     def step(
         self,
@@ -78,8 +82,26 @@ class Network(nn.Module):
 
         A first frame has no past and no motion, and is trained to give a still picture's map.
         """
+        times, batch = len(luma), len(state)
+        if not self.config.temporal:
+            inputs = (luma, features, prior, viewers, dt_s * 0)
+            blank = (state * 0).repeat(times, 1, 1, 1)
+            maps, _ = self._run(*(x.flatten(0, 1)[None] for x in inputs), state=blank)
+            return maps[0].unflatten(0, (times, batch)), state * 0
+        return self._run(luma, features, prior, viewers, dt_s, state=state)
+
+    def _run(
+        self,
+        luma: Tensor,
+        features: Tensor,
+        prior: Tensor,
+        viewers: Tensor,
+        dt_s: Tensor,
+        *,
+        state: Tensor,
+    ) -> tuple[Tensor, Tensor]:
         times, (batch, _, rows, columns) = len(luma), state.shape
-        dt_s = dt_s[..., None, None, None] * self.config.temporal
+        dt_s = dt_s[..., None, None, None]
         first = (dt_s <= 0).float()
         elapsed_s = dt_s + first * FOREVER_S
         static = features[:, :, -4:].reshape(times, batch, 1, 2 * rows, 2 * columns)

@@ -23,11 +23,18 @@ class Dynamics(Stage):
     """Trains on runs of frames, and on stills as first frames. The encoder rests."""
 
     def __init__(
-        self, network: Network, corpus: Corpus, clips: list[int], batch: int, frames: int, lr: float
+        self,
+        network: Network,
+        corpus: Corpus,
+        clips: list[int],
+        batch: int,
+        frames: int,
+        lr: float,
+        nss: float,
     ) -> None:
         super().__init__()
         self.network, self.corpus = network, corpus
-        self.batch, self.frames, self.lr = batch, frames, lr
+        self.batch, self.frames, self.lr, self.nss = batch, frames, lr, nss
         self.clips = corpus.first.new_tensor(clips)
         network.encoder.requires_grad_(False)
         self.stem = [p for name, p in network.named_parameters() if name.endswith("prior_weight")]
@@ -66,7 +73,7 @@ class Dynamics(Stage):
                 luma, features[: self.frames], prior, viewers, dt_s[now], state=state.detach()
             )
             counted = corpus.settled(frames[now]) & (dt_s[now] > 0)
-            loss = losses.against_gaze(maps, truth, counted)
+            loss = losses.against_gaze(maps, truth, counted, self.nss)
             if corpus.stills and config.temporal and chunk != 1:
                 loss = loss + STILLS_WEIGHT * self._stills()
             yield loss
@@ -108,4 +115,4 @@ class Dynamics(Stage):
         features = self._look(luma, view.chroma(corpus, stills, size), prior)
         state = luma.new_zeros(len(stills), *shape.state)
         maps, _ = self.network.step(luma, features, prior, viewers, viewers * 0, state)
-        return losses.against_gaze(maps, truth)
+        return losses.against_gaze(maps, truth, nss=self.nss)

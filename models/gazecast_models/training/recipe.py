@@ -17,6 +17,7 @@ from gazecast_models.networks import Network, storage
 from gazecast_models.training import appearance, loop, validation
 from gazecast_models.training.corpus import Corpus
 from gazecast_models.training.dynamics import Dynamics
+from gazecast_models.training.losses import NSS_WEIGHT
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +37,10 @@ class Recipe:
     start: str | None = None
     new_head: bool = True
     pictures: int = 128
-    runs: int = 32
+    runs: int = 12
     frames: int = 24
     dynamics_lr: float = 6e-3
+    nss_weight: float = NSS_WEIGHT
     temporal: bool = True
     pretrained: bool = True
     leave_out: tuple[str, ...] = ()
@@ -46,9 +48,9 @@ class Recipe:
 
 
 RECIPES = {
-    "sam-dino": Recipe("sam-dino", 1200, 600),
-    "sam-lite": Recipe("sam-lite", 5000, 900, teacher="sam-dino"),
-    "aclnet-lite": Recipe("aclnet-lite", 0, 900, start="sam-lite"),
+    "sam-dino": Recipe("sam-dino", 1200, 300),
+    "sam-lite": Recipe("sam-lite", 4000, 400, teacher="sam-dino", nss_weight=0.15),
+    "aclnet-lite": Recipe("aclnet-lite", 0, 450, start="sam-lite"),
     "sam-resnet50": Recipe("sam-resnet50", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
     "aclnet-vgg16": Recipe("aclnet-vgg16", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
 }
@@ -78,7 +80,8 @@ def train(recipe: Recipe, corpus: Corpus, run: Path) -> tuple[Network, dict[str,
         return appearance.FromTeacher(network, teacher, corpus, recipe.pictures)
 
     def moves() -> loop.Stage:
-        return Dynamics(network, corpus, clips, recipe.runs, recipe.frames, recipe.dynamics_lr)
+        sizes = recipe.runs, recipe.frames
+        return Dynamics(network, corpus, clips, *sizes, recipe.dynamics_lr, recipe.nss_weight)
 
     stages: dict[str, tuple[Callable[[], loop.Stage], int]] = {
         "appearance": (looks, recipe.appearance_steps),

@@ -1,0 +1,72 @@
+"""What the shipped models promise on held-out gaze, through the server: `make check-long`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from cli import gazecast
+from gazecast_bench import robustness, served
+from gazecast_models import datasets
+from gazecast_models.scoring import grid, rules
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(3600)]
+
+FLOORS = {
+    "sam-lite": {("mean", "cc"): 0.67, ("mean", "nss"): 3.6, ("mean", "sim"): 0.54},
+    "aclnet-lite": {("mean", "cc"): 0.6},
+    "sam-dino": {("mean", "cc"): 0.7, ("mit1003", "cc"): 0.78, ("osie", "cc"): 0.83},
+}
+
+
+@pytest.mark.parametrize("model", FLOORS)
+def test_scores(data, tmp_path, model):
+    assert gazecast("models", "pull", model).returncode == 0
+    path = tmp_path / "scores.json"
+    print(gazecast("evaluate", data / "val", "--model", model, "--json", path, timeout=3000).stdout)
+    report = json.loads(path.read_text())
+    for (row, metric), floor in FLOORS[model].items():
+        assert (report["video"] | report["stills"])[row]["model"][metric] >= floor
+
+
+def test_the_score_holds_under_rates_bars_crops_flashes_and_cuts(data):
+    with served.serving("sam-lite") as client:
+        found = robustness.measure(client, datasets.clips(data / "val"))
+    print(found)
+    for name, change in found.items():
+        if "rate" in name or "bars" in name:
+            assert abs(change) <= 0.02, name
+        elif "frames after" in name or "crop" in name:
+            assert change >= -0.03, name
+    assert found["cuts found in a fast pan"] == found["cuts missed"] == 0
+
+
+def test_state_does_not_drift(data):
+    with served.serving("sam-lite") as client:
+        assert abs(robustness.drift(client, datasets.clips(data / "val")[0], 100_000)) <= 0.01
+
+
+def test_the_metrics_agree_with_pysaliency():
+    pysaliency = pytest.importorskip("pysaliency", reason="pip install pysaliency")
+    from pysaliency import metrics, roc
+
+    random = np.random.default_rng(0)
+    for _ in range(5):
+        xy = random.normal(0.5, 0.15, (40, 2)).clip(0, 0.99)
+        cells = grid.blur(grid.count(xy[:12] + 0.03, (90, 160)), 0.06) + 1e-4 * random.random(
+            (90, 160)
+        )
+        counts = grid.count(xy, (90, 160))
+        truth, (x, y) = grid.blur(counts), (xy * [160, 90]).astype(int).T
+        drawn = ((cells - cells.min()) / np.ptp(cells) * 10).astype(int).astype(float)
+        theirs = {
+            "cc": metrics.CC(cells, truth),
+            "sim": metrics.SIM(cells, truth),
+            "nss": metrics.NSS(cells, x, y).mean(),
+            "kld": metrics.MIT_KLDiv(cells, truth),
+            "auc_judd": roc.general_roc(cells[y, x], cells[counts == 0], judd=1)[0],
+            # It has no AUC-Borji: this is its ROC on the map in tenths, against every cell.
+            "auc_borji": roc.general_roc(drawn[y, x], drawn.ravel())[0],
+        }
+        ours = {name: float(rules.measure(name, cells, counts, truth)) for name in rules.METRICS}
+        assert ours == pytest.approx(theirs, abs=2e-3), pysaliency.__version__
