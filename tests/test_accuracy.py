@@ -46,8 +46,9 @@ def test_state_does_not_drift(data):
         assert abs(robustness.drift(client, datasets.clips(data / "val")[0], 100_000)) <= 0.01
 
 
-def test_the_metrics_agree_with_pysaliency():
-    pysaliency = pytest.importorskip("pysaliency", reason="pip install pysaliency")
+def test_the_metrics_agree_with_pysaliency(monkeypatch):
+    monkeypatch.setattr(np, "trapz", np.trapezoid, raising=False)  # It uses NumPy 1's name.
+    pytest.importorskip("pysaliency", reason="pip install pysaliency 'setuptools<80'")
     from pysaliency import metrics, roc
 
     random = np.random.default_rng(0)
@@ -69,4 +70,4 @@ def test_the_metrics_agree_with_pysaliency():
             "auc_borji": roc.general_roc(drawn[y, x], drawn.ravel())[0],
         }
         ours = {name: float(rules.measure(name, cells, counts, truth)) for name in rules.METRICS}
-        assert ours == pytest.approx(theirs, abs=2e-3), pysaliency.__version__
+        assert ours == pytest.approx(theirs, abs=2e-3)
