@@ -14,7 +14,7 @@ demo: .venv/.has-demo
 	@echo "The heat map video is out/heatmap.mp4"
 
 test: .venv/.has-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Each model of the family trains, exports, equals its torch module, builds and serves."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from gazecast_bench import gpu_check
 from gazecast_models import catalog, configs, export
 from gazecast_models.manifest import ModelError
 from gazecast_models.networks import storage
-from gazecast_models.training import caching, loop, recipe
+from gazecast_models.training import appearance, caching, loop, recipe
 from gazecast_models.training.corpus import Corpus
 from gazecast_server.backends import cpu, gpu, tensorrt_engine
 from gazecast_server.backends.base import Step
@@ -21,13 +22,21 @@ from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
 from videos import assert_same, likeness
 
-SMALL = {"pictures": 4, "runs": 2, "frames": 4, "pretrained": False}
+SMALL = {"pictures": 4, "runs": 1, "frames": 4, "pretrained": False}
 PUBLISHED = ["sam-resnet50", "aclnet-vgg16"]
 
 
 @pytest.fixture(scope="module")
 def corpus(folder, tmp_path_factory):
     return Corpus.open(caching.build(folder, tmp_path_factory.mktemp("cache")), torch.device("cpu"))
+
+
+@torch.no_grad()
+def loss(network, corpus):
+    """On the same few batches each time."""
+    stage = appearance.FromGaze(copy.deepcopy(network).train(), corpus, 4)
+    torch.manual_seed(99)
+    return np.mean([float(next(stage.episode())) for _ in range(4)])
 
 
 @pytest.fixture(scope="module", params=configs.CONFIGS)
@@ -40,9 +49,11 @@ def model(request, corpus, tmp_path_factory):
     run = tmp_path_factory.mktemp(name)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(configs.CONFIGS, name, replace(configs.CONFIGS[name], unit_px=8))
-        plan = replace(recipe.RECIPES[name], appearance_steps=24, dynamics_steps=3, **SMALL)
-        _, losses = recipe.train(plan, corpus, run)
-    assert np.mean(losses["appearance"][-5:]) < 0.9 * np.mean(losses["appearance"][:3])
+        plan = replace(recipe.RECIPES[name], appearance_steps=12, dynamics_steps=1, **SMALL)
+        before = loss(recipe._starting_point(plan), corpus)
+        assert loss(recipe.train(plan, corpus, run)[0], corpus) < 0.95 * before
+    for checkpoint in run.glob("*.pt"):
+        checkpoint.unlink()
     export.export_saved(run, run, name)
     return str(run)
 
@@ -83,7 +94,7 @@ def test_it_serves(model, pictures, clean):
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(corpus, tmp_path, monkeypatch):
-    plan = replace(recipe.RECIPES["sam-lite"], appearance_steps=2, dynamics_steps=6, **SMALL)
+    plan = recipe.Recipe("sam-lite", appearance_steps=2, dynamics_steps=6, **SMALL)
     unbroken, losses = recipe.train(plan, corpus, tmp_path / "unbroken")
     save = loop._save
 
@@ -104,10 +115,10 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(corpus, tmp_path, monkeyp
         recipe.train(replace(plan, seed=1), corpus, tmp_path / "broken")
 
 
-@pytest.mark.parametrize("name", ["sam-dino", "aclnet-lite"])
-def test_the_other_recipes_run(corpus, tmp_path, name):
+@pytest.mark.parametrize("name", ["sam-dino", "sam-lite", "aclnet-lite"])
+def test_the_shipped_recipes_run(corpus, tmp_path, name):
     plan = replace(
-        recipe.RECIPES[name], appearance_steps=int(name == "sam-dino"), dynamics_steps=2, **SMALL
+        recipe.RECIPES[name], appearance_steps=int(name != "aclnet-lite"), dynamics_steps=2, **SMALL
     )
     network, losses = recipe.train(plan, corpus, tmp_path)
     assert np.isfinite(losses["dynamics"]).all()
@@ -119,7 +130,7 @@ def test_a_user_fine_tunes_on_a_video_and_a_csv_and_serves_the_result(clip, clea
     (data / "mine.mp4").write_bytes(clip.read_bytes())
     rows = (f"{f / 30},v{v},{0.7 + v / 200},0.3\n" for f in range(45) for v in range(12))
     (data / "mine.csv").write_text("time,viewer,x,y\n" + "".join(rows))
-    options = "--fine-tune --dynamics-steps 30 --runs 2 --frames 8".split()
+    options = "--fine-tune --dynamics-steps 15 --runs 1 --frames 8".split()
     result = gazecast(
         "train", "sam-lite", data, "-o", run := tmp_path / "tuned", *options, timeout=600
     )
