@@ -75,6 +75,9 @@ def tuned() -> Network:
     whole = cpu.core().read_model(model_file())
     outputs = (output for node in whole.get_ops() for output in node.outputs())
     last = next(output for output in outputs if _LAST_CONVOLUTION in output.get_names())
+    # The filter also has a gain, without which the maps would be nearly flat.
+    constants = (node for node in whole.get_ops() if node.get_type_name() == "Constant")
+    gain = next(node.data for node in constants if node.data.shape[-2:] == (41, 41)).sum()
     model = openvino.Model([last], whole.get_parameters())
     model.reshape([1, 1, 3, HEIGHT, WIDTH])
     steps = openvino.preprocess.PrePostProcessor(model)
@@ -84,7 +87,7 @@ def tuned() -> Network:
     steps.input().preprocess().convert_element_type().mean(scaled[0]).scale(scaled[1])
     compiled = cpu.core().compile_model(steps.build(), "CPU", cpu.settings(tuned_precision()))
     request = compiled.create_infer_request()
-    return lambda rgb: request.infer(rgb[None, None], share_outputs=True)[0].squeeze()
+    return lambda rgb: request.infer(rgb[None, None], share_outputs=True)[0].squeeze() * gain
 
 
 def pictures(video: Path) -> Iterator[NDArray[Any]]:
