@@ -1,6 +1,7 @@
 """From a container to its video's packets, and whether it was all there."""
 
 import io
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain, islice
@@ -24,7 +25,7 @@ _UNTIMED = ("av1", "h264", "hevc", "obu", "vvc")
 """Bare streams, for which FFmpeg would assume 25 fps. Their decoder knows better."""
 _AUDIO_FORMATS = ("aac", "ac3", "aiff", "flac", "mp3", "ogg", "wav")
 _NETWORK_FORMATS = ("hls", "live_flv", "rtp", "rtsp")
-_NETWORK_PROTOCOLS = "crypto,http,https,rtmp,rtmps,rtp,srt,tcp,tls,udp"
+NETWORK_PROTOCOLS = "crypto,http,https,rtmp,rtmps,rtp,srt,tcp,tls,udp"
 NETWORK_TIMEOUT_S = 15.0
 _NOT_VIDEO = Disposition.attached_pic | Disposition.timed_thumbnails
 
@@ -52,15 +53,20 @@ class _Counted:
 
 
 class Demuxer:
-    """source: an open file, which may be a pipe, or a URL. name: what messages call it."""
+    """source: an open file, which may be a pipe, or a URL. name: what messages call it.
+
+    others: also keep the packets of the audio and the subtitles, for `take_others`.
+    """
 
     def __init__(
         self,
         source: BinaryIO | str,
         name: str,
         *,
+        others: bool = False,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
+        self._others: deque[av.Packet[Any]] | None = deque() if others else None
         self.name = name
         self._file = None if isinstance(source, str) else _Counted(source)
         self.seekable = hasattr(self._file, "seek")
@@ -95,6 +101,13 @@ class Demuxer:
                     packet.is_keyframe,
                     packet.is_discard,
                 )
+            elif self._others is not None and packet.stream.type in ("audio", "subtitle"):
+                self._others.append(packet)
+
+    def take_others(self) -> list["av.Packet[Any]"]:
+        """Those that have been read since the last call."""
+        others = self._others
+        return [others.popleft() for _ in range(len(others))] if others else []
 
     def close(self) -> None:
         self.container.close()
@@ -103,10 +116,11 @@ class Demuxer:
         formats = FORMATS + (_AUDIO_FORMATS if self._file else _NETWORK_FORMATS)
         options = {
             "format_whitelist": ",".join(formats),
-            "protocol_whitelist": "none" if self._file else _NETWORK_PROTOCOLS,
+            "protocol_whitelist": "none" if self._file else NETWORK_PROTOCOLS,
             "max_pixels": str(max_pixels),
-            "codec_whitelist": "none",  # Or FFmpeg decodes frames just to describe them.
         }
+        if self._others is None:
+            options["codec_whitelist"] = "none"  # Or FFmpeg decodes frames just to describe them.
         if not self.seekable:
             options |= {"analyzeduration": "500000", "overrun_nonfatal": "1"}
         try:
@@ -181,7 +195,7 @@ class Demuxer:
             if packet.stream_index == self.stream.index and packet.is_keyframe:
                 try:
                     # A copy is not marked to be discarded, as the start of an edit list is.
-                    videos = context.decode(_copy(packet)) + context.decode(None)
+                    videos = context.decode(copy_of(packet)) + context.decode(None)
                     matrix = display_matrix(videos[0])
                 except (av.FFmpegError, IndexError):
                     context.flush_buffers()
@@ -250,7 +264,7 @@ class Demuxer:
         return False
 
 
-def _copy(packet: "av.Packet[Any]") -> "av.Packet[Any]":
+def copy_of(packet: "av.Packet[Any]") -> "av.Packet[Any]":
     copy: av.Packet[Any] = av.Packet(packet.size)
     copy.update(bytes(packet))
     return copy

@@ -40,7 +40,7 @@ class Source(Demuxer):
     and PyAV would swallow it inside a read.
     """
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, *, others: bool = False) -> None:
         self.live = is_live(location)
         self._files, self._in_use = ExitStack(), threading.RLock()
         source: BinaryIO | str
@@ -61,16 +61,26 @@ class Source(Demuxer):
         def opened() -> Iterator[None]:
             with ExitStack() as failure:
                 failure.enter_context(self._files)
-                Demuxer.__init__(self, source, name)
+                Demuxer.__init__(self, source, name, others=others)
                 failure.pop_all()
             yield
 
         next(ahead(opened()))
+        self.start_s = (self.container.start_time or 0) / 1e6
+        """The timestamp at which a player begins."""
+        self.first_frame_s = 0.0
+        """How long after that the first frame is shown. It is known once that is decoded."""
 
     def decode(self, threads: int = 1) -> Iterator[Frame]:
         """Every frame that a player would show."""
         decoder = Decoder(self.coding, self.presentation, threads=threads)
-        yield from ahead(self._frames(decoder), 3, self._in_use)
+        for frame in ahead(self._frames(decoder), 3, self._in_use):
+            # AVI's stamps are those of decoding, and trail the picture.
+            if frame.time_s == 0 and frame.pts is not None and self.format != "avi":
+                self.first_frame_s = max(
+                    0.0, float(frame.pts * self.presentation.time_base) - self.start_s
+                )
+            yield frame
         warn_of_damage(self.name, decoder.damaged)
         if decoder.presenter.clock.time_s is None:
             raise MediaError(f"{self.name} has no picture that can be decoded.")
