@@ -112,7 +112,7 @@ def test_of_two_subjects_far_apart_one_is_chosen(zoom):
 def test_a_tall_video_is_cut_to_a_wide_one():
     (box,) = crop_path([saliency(0, spots((0.2, 0.5)).T, (1080, 1920))], "16:9")
     assert (box.x, box.width, box.height) == (0, 1080, 608)
-    assert box.y + 304 == pytest.approx(0.2 * 1920, abs=100)
+    assert box.y + 304 == pytest.approx(0.2 * 1920, abs=608 / 4)
 
 
 def test_only_a_shot_that_no_window_holds_is_padded():

@@ -33,7 +33,7 @@ class Taste:
     edge: float = 0.2
     centre: float = 0.7
     horizon_s: float = 3.0
-    memory_s: float = 1.0
+    memory_s: float = 0.6
     hold: float = 0.5
 
 
@@ -57,7 +57,7 @@ class Track:
         """[place, cell]: the share of each cell that the window covers."""
         self.worth = (0.5 + depth / max(taste.edge * window, picture / cells)).clip(0, 1)
         """The same with soft edges, and a slight preference for the window's middle."""
-        self.worth *= 0.9 + 0.2 * depth.clip(0) / window
+        self.worth *= 0.8 + 0.4 * depth.clip(0) / window
         self._pull = -taste.centre * (2 * (self.places - room / 2) / picture) ** 2
 
         steps, count = np.arange(1, max(reach, 1) + 1), len(self.places)
