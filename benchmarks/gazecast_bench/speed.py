@@ -26,6 +26,9 @@ from gazecast_server.models import Model
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
 
+PEER_FRAMES = 120
+"""UNISAL gets only the start of each clip, since its time hardly depends on the picture."""
+
 
 def steps(model: Model, video: Path) -> Iterator[tuple[Any, Step]]:
     """Decoding and shrinking, with no server and no search for cuts or bars."""
@@ -57,8 +60,8 @@ def measure(
     runs: dict[str, Callable[[], Iterable[object]]] = {
         "gazecast": lambda: client.predict(video),
         "floor": lambda: (model.backend.step(shape, [step]) for shape, step in steps(model, video)),
-        "tuned UNISAL": lambda: peer.maps(tuned, video),
-        "published UNISAL": lambda: peer.maps(published, video),
+        "tuned UNISAL": lambda: islice(peer.maps(tuned, video), PEER_FRAMES),
+        "published UNISAL": lambda: islice(peer.maps(published, video), PEER_FRAMES),
         "our model alone": lambda: (model.backend.step(shape, [step]) for shape, step in held),
         "tuned UNISAL alone": lambda: map(tuned, rgb),
     }

@@ -12,7 +12,9 @@ _LEAST_CHANGE = 8.0
 """The mean change of luma below which nothing has happened."""
 _SURGE = 2.2
 """A cut changes the picture this many times more than the frames before it did."""
-_ALIKE = 0.7
+_LEAP = 5.0
+_ALIKE, _VERY_ALIKE = 0.7, 0.8
+"""Two shots of one place can be alike, so after a leap in change only a close match will do."""
 _FLASH_GAIN = 30.0
 _LONGEST_FLASH_S = 0.11
 
@@ -38,10 +40,11 @@ class CutDetector:
         if last is not None:
             change = float(np.abs(now - last).sum()) / now.size
             if change > max(_LEAST_CHANGE, _SURGE * self.usual):
-                alike = _best_match(now, last) > _ALIKE
-                if self._is_flash(now, last, time_s, alike):
+                match = _best_match(now, last)
+                if self._is_flash(now, last, time_s, match > _ALIKE):
                     return Change.FLASH
-                verdict = Change.NONE if alike else Change.CUT
+                needed = _VERY_ALIKE if change > _LEAP * self.usual else _ALIKE
+                verdict = Change.NONE if match > needed else Change.CUT
             # After a cut the bar stays up for a moment, since the new shot may move fast.
             self.usual += 0.3 * (change - self.usual)
         self.last, self.last_s, self.flash_s = now, time_s, None

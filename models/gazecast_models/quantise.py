@@ -1,7 +1,6 @@
 """The backbone in int8, as a QDQ graph that a CPU engine fuses."""
 
 import logging
-import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +8,6 @@ from typing import Any
 
 import onnx
 from numpy.typing import NDArray
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 from onnxruntime import quantization
 
 Batch = dict[str, NDArray[Any]]

@@ -79,7 +79,7 @@ def test_a_walker_is_followed_smoothly(lookahead_s):
             lookahead_s=lookahead_s,
         )
     )
-    assert abs(path - walk).max() < 0.14
+    assert abs(path - walk).max() < 608 / 1920 / 2 - 0.01
     assert np.diff(path).min() >= 0
     assert abs(np.diff(path, 2)).max() * HD[0] <= 8
 

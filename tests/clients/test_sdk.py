@@ -146,7 +146,7 @@ def test_a_cancelled_wait_leaves_an_async_stream_whole(server, pictures):
     assert asyncio.run(main()) == list(range(225))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md", "docs/reframing.md"])
 def test_the_examples_in_the_docs_run(page, server, clip, tmp_path, monkeypatch, capsys):
     examples = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.S

@@ -23,15 +23,18 @@ class Taste:
     """start, distance: the cost of setting off, and of crossing the picture's width.
 
     edge: the share of each half of the window over which attention counts less and less, which
-        keeps a subject off its edge. centre: what the middle of the picture earns by itself.
+        keeps a subject off its edge.
+    centre, bias: what the middle of the picture earns by itself, and how much more attention
+        counts there. Where the model is wrong, people are mostly looking at the middle.
     horizon_s, memory_s: a live path expects the mean of this much past to last for so long.
     hold: a shot is padded if its best path keeps less of the attention than this.
     """
 
-    start: float = 0.06
-    distance: float = 0.15
-    edge: float = 0.2
-    centre: float = 0.7
+    start: float = 0.03
+    distance: float = 0.08
+    edge: float = 0.15
+    centre: float = 0.25
+    bias: float = 9.0
     horizon_s: float = 3.0
     memory_s: float = 0.6
     hold: float = 0.5
@@ -58,6 +61,7 @@ class Track:
         self.worth = (0.5 + depth / max(taste.edge * window, picture / cells)).clip(0, 1)
         """The same with soft edges, and a slight preference for the window's middle."""
         self.worth *= 0.8 + 0.4 * depth.clip(0) / window
+        self.worth *= np.exp(-taste.bias * (middles / picture - 0.5) ** 2)
         self._pull = -taste.centre * (2 * (self.places - room / 2) / picture) ** 2
 
         steps, count = np.arange(1, max(reach, 1) + 1), len(self.places)
