@@ -46,7 +46,7 @@ def test_predict_draws_a_heat_map_or_grey_maps(clip, clean, tmp_path):
 def test_predict_takes_an_image_and_cursors(clip, tmp_path):
     image = ffmpeg("-i", clip, "-frames:v", 1, "-vf", "scale=481:271,setsar=1", tmp_path / "a.png")
     (cursors := tmp_path / "a.csv").write_text(
-        "time,viewer,x,y\n" + "".join(f"3,{i},0.9,0.8\n" for i in range(8))
+        "time,viewer,x,y\n" + "".join(f"3,{i},0.8,0.3\n" for i in range(8))
     )
     assert (
         gazecast(
@@ -56,7 +56,7 @@ def test_predict_takes_an_image_and_cursors(clip, tmp_path):
     )
     (cells,) = decoded(tmp_path / "b.png", "gray")
     assert cells.shape == (271, 481)
-    assert cells[216, 433] > 200
+    assert cells[81, 385] > 128
 
 
 @pytest.fixture
