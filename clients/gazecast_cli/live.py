@@ -1,10 +1,14 @@
 """Ending a recording: on live input, Ctrl-C or a lost source keeps what has been recorded."""
 
 import signal
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
+
+_PATIENCE_S = 5.0
+"""A second signal gives up on the recording only after this long: `timeout` sends two at once."""
 
 
 class Recording:
@@ -17,6 +21,7 @@ class Recording:
         self._live = live
         self._stopped_by: BaseException | None = None
         self._writing = False
+        self._signalled_s: float | None = None
         self._handlers: dict[int, Any] = {}
 
     def frames(self, items: Iterable[T]) -> Iterator[T]:
@@ -35,11 +40,15 @@ class Recording:
         self._writing = self._live
 
     def _on_signal(self, number: int, frame: object) -> None:
-        """A frame that is being written is finished first, unless the user insists."""
+        """A frame that is being written is finished first, and so is the closing of the output."""
+        if self._signalled_s is not None and time.monotonic() - self._signalled_s < _PATIENCE_S:
+            return
+        first = self._signalled_s is None
+        self._signalled_s = time.monotonic() if self._live else None
         try:
             self._handlers[number](number, frame)
         except KeyboardInterrupt as stop:
-            if not self._writing or self._stopped_by:
+            if not (self._writing and first):
                 raise
             self._stopped_by = stop
 
@@ -51,6 +60,6 @@ class Recording:
 
     def __exit__(self, kind: object, *_: object) -> None:
         for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+            signal.signal(number, handler if self._signalled_s is None else signal.SIG_IGN)
         if self._stopped_by and not kind:
             raise self._stopped_by

@@ -1,6 +1,7 @@
 import signal
 import socket
 import subprocess
+import time
 
 import av
 import numpy as np
@@ -101,6 +102,11 @@ def test_the_input_is_never_overwritten(clip):
     assert clip.read_bytes() == before
 
 
+def hear_ctrl_c():
+    """A shell's background job ignores it, and its children would too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("output", ["out.npz", "out.mp4"])
 @pytest.mark.parametrize("live", [False, True])
 def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output):
@@ -116,10 +122,12 @@ def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output
             "predict", "-", "-o", tmp_path / output, "--server", server.address, *["--live"] * live
         )
         with subprocess.Popen(
-            words, stdin=sender.stdout, stderr=subprocess.PIPE, text=True
+            words, stdin=sender.stdout, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
         ) as process:
             until(lambda: server.metric("gazecast_frames_total") > before + 45)
-            process.send_signal(signal.SIGINT)
+            for _ in range(1 + 2 * live):
+                process.send_signal(signal.SIGINT)
+                time.sleep(0.002)
             assert "Traceback" not in process.communicate()[1]
         sender.kill()
     assert process.returncode == 130

@@ -168,6 +168,15 @@ def test_live_from_a_pipe_to_a_pipe(reframe, clip, tmp_path):
     assert beep_s(output) - frames(output)[0][0] == pytest.approx(0.7, abs=0.025)
 
 
+def test_a_lost_live_source_keeps_what_was_recorded(reframe, clip, tmp_path):
+    data = ffmpeg("-i", clip, "-c", "copy", tmp_path / "in.mkv").read_bytes()
+    result = reframe(
+        "-", "-o", "a.mp4", "--live", input=data[: len(data) * 3 // 4], text=False, check=False
+    )
+    assert (result.returncode, b"truncated" in result.stderr) == (1, True)
+    assert len(frames(tmp_path / "a.mp4")) >= 15
+
+
 def test_live_to_a_url(server, clip, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(120)
