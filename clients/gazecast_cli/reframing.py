@@ -3,10 +3,10 @@
 import argparse
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from fractions import Fraction
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import TextIO, TypeVar
 
@@ -15,7 +15,7 @@ from gazecast.retarget import Box, Planner, boxes
 from gazecast_cli.errors import CommandError
 from gazecast_media import files, writer
 from gazecast_media.decoder import Frame
-from gazecast_media.framing import Cropper, Upright
+from gazecast_media.framing import Cropper, Rectangle, Upright
 from gazecast_media.source import Source
 
 T = TypeVar("T")
@@ -71,6 +71,7 @@ class Outputs:
     ) -> None:
         self._args, self._aspects, self._stack = args, aspects, stack
         self._taken: set[object] = set()
+        self._writers: list[writer.VideoWriter] = []
         self.names: list[str] = []
         self._videos, self._tables, self._scripts = (
             [self._claim(self._name(given, aspect)) for aspect in aspects] if given else []
@@ -83,49 +84,70 @@ class Outputs:
 
     def write(self, framed: Iterable[Framed], source: Source | None, live: bool) -> int:
         """source: the one that the frames are from. Returns how many there were."""
-        args, count = self._args, 0
+        rows = iter(framed)
+        first = next(rows)
         lists: list[list[boxes.CsvWriter | boxes.ScriptWriter]] = [[] for _ in self._aspects]
-        videos: list[tuple[writer.VideoWriter, Cropper]] = []
-        for count, (frame, row) in enumerate(framed, 1):
-            if count == 1:
-                for each, target in zip(lists, self._tables, strict=False):
-                    each.append(boxes.CsvWriter(self._text(target)))
-            if count == 1 and frame and frame.video and source:
-                size, upright = frame.geometry.display_size, Upright(frame.video)
-                for each, target in zip(lists, self._scripts, strict=False):
-                    each.append(boxes.ScriptWriter(self._text(target), size, source.first_frame_s))
-                wanted = [
-                    (t, self._size(size, a))
-                    for t, a in zip(self._videos, self._aspects, strict=False)
-                ]
-                for target, its in wanted + [(t, writer.even(size)) for t in [self._preview] if t]:
-                    rate, quality = (
-                        source.presentation.frame_rate,
-                        {"crf": args.crf, "preset": args.preset},
-                    )
-                    output = writer.VideoWriter(
-                        target, rate, source=source, colour=upright.colour, live=live, **quality
-                    )
-                    videos.append((self._stack.enter_context(output), Cropper(its)))
+        for each, target in zip(lists, self._tables, strict=False):
+            each.append(boxes.CsvWriter(self._text(target)))
+        draw = None
+        if first[0] and source:
+            size = first[0].geometry.display_size
+            for each, target in zip(lists, self._scripts, strict=False):
+                each.append(boxes.ScriptWriter(self._text(target), size, source.first_frame_s))
+            draw = self._open_videos(first[0], source, live)
+        count = 0
+        for frame, row in chain([first], rows):
+            count += 1
             for each, box in zip(lists, row, strict=True):
                 for listing in each:
                     listing.write(box)
-            if frame and source:
-                planes = upright.planes(frame) if videos else []
-                windows, others = [box.rectangle for box in row], source.take_others()
-                for index, (output, cropper) in enumerate(videos):
-                    cropped = index < len(self._videos)
-                    picture = (
-                        cropper.crop(planes, windows[index])
-                        if cropped
-                        else cropper.preview(planes, windows)
-                    )
-                    output.write(picture, frame.time_s)
-                    output.carry(others)
-        others = source.take_others() if source else []
-        for output, _ in videos:
-            output.carry(others)
+            if draw and frame:
+                draw(frame, [box.rectangle for box in row])
+            self._carry(source)
+        self._carry(source)
         return count
+
+    def _open_videos(
+        self, first: Frame, source: Source, live: bool
+    ) -> Callable[[Frame, list[Rectangle]], None]:
+        """Returns the call that writes one frame, with its windows, to all of them."""
+        assert first.video
+        size, upright = first.geometry.display_size, Upright(first.video)
+        rate, crf, preset = source.presentation.frame_rate, self._args.crf, self._args.preset
+
+        def opened(target: Path | str) -> writer.VideoWriter:
+            output = writer.VideoWriter(
+                target,
+                rate,
+                source=source,
+                colour=upright.colour,
+                crf=crf,
+                preset=preset,
+                live=live,
+            )
+            self._writers.append(self._stack.enter_context(output))
+            return output
+
+        cuts = [
+            (opened(target), Cropper(self._size(size, aspect)))
+            for target, aspect in zip(self._videos, self._aspects, strict=False)
+        ]
+        preview = opened(self._preview) if self._preview else None
+        whole = Cropper(writer.even(size))
+
+        def draw(frame: Frame, windows: list[Rectangle]) -> None:
+            planes = upright.planes(frame) if self._writers else []
+            for (output, cropper), window in zip(cuts, windows, strict=False):
+                output.write(cropper.crop(planes, window), frame.time_s)
+            if preview:
+                preview.write(whole.preview(planes, windows), frame.time_s)
+
+        return draw
+
+    def _carry(self, source: Source | None) -> None:
+        others = source.take_others() if source else []
+        for output in self._writers:
+            output.carry(others)
 
     def _size(self, picture: tuple[int, int], aspect: Fraction) -> tuple[int, int]:
         asked = self._args.size
