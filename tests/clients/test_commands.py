@@ -102,11 +102,18 @@ def test_the_input_is_never_overwritten(clip):
     assert clip.read_bytes() == before
 
 
-def hear_ctrl_c():
-    """A shell's background job ignores it, and its children would too."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A shell's background job ignores it, and so would its children.
+
+    `preexec_fn` cannot undo that, since forking beside gRPC's threads is not safe.
+    """
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.usefixtures("ctrl_c_is_heard")
 @pytest.mark.parametrize("output", ["out.npz", "out.mp4"])
 @pytest.mark.parametrize("live", [False, True])
 def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output):
@@ -122,9 +129,10 @@ def test_ctrl_c_keeps_only_a_live_recording(server, clip, tmp_path, live, output
             "predict", "-", "-o", tmp_path / output, "--server", server.address, *["--live"] * live
         )
         with subprocess.Popen(
-            words, stdin=sender.stdout, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+            words, stdin=sender.stdout, stderr=subprocess.PIPE, text=True
         ) as process:
-            until(lambda: server.metric("gazecast_frames_total") > before + 45)
+            until(lambda: process.poll() or server.metric("gazecast_frames_total") > before + 45)
+            assert process.poll() is None, process.stderr.read()
             for _ in range(1 + 2 * live):
                 process.send_signal(signal.SIGINT)
                 time.sleep(0.002)
