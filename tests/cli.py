@@ -21,3 +21,11 @@ def assert_one_sentence(result, *words):
     assert result.stderr.count("\n") == 1, result.stderr
     for word in words:
         assert word in result.stderr
+
+
+def in_process(*arguments):
+    """The same command without a new Python, for tests that run many. Errors are raised."""
+    from gazecast_cli.main import build_parser
+
+    args = build_parser(arguments[0]).parse_args(list(map(str, arguments)))
+    args.command_module.run(args)

@@ -45,3 +45,12 @@ def likeness(frames, others):
 
 def assert_same(frames, others):
     assert likeness(frames, others).min() >= SAME
+
+
+def certificate(folder):
+    """A self-signed one for 127.0.0.1, and its key."""
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [tool("openssl"), *request.split(), "-out", cert, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return cert, key

@@ -3,6 +3,7 @@
 EXTRAS = {
     "train": ("matplotlib", "onnx", "onnxruntime", "onnxscript", "safetensors", "timm", "torch"),
     "gpu": ("safetensors", "tensorrt_rtx", "timm", "torch"),
+    "web": ("aiohttp",),
     "bench": ("matplotlib", "onnx", "onnxruntime"),
 }
 """The modules that each extra brings."""

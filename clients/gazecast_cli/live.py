@@ -3,12 +3,20 @@
 import signal
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
+
+from gazecast_cli import progress
 
 T = TypeVar("T")
 
 _PATIENCE_S = 5.0
 """A second signal gives up on the recording only after this long: `timeout` sends two at once."""
+
+
+class Frames(Protocol):
+    """What a command passes its frames through, to be shown and to be stopped."""
+
+    def __call__(self, items: Iterable[T], total: int | None = None) -> Iterator[T]: ...
 
 
 class Recording:
@@ -24,10 +32,10 @@ class Recording:
         self._signalled_s: float | None = None
         self._handlers: dict[int, Any] = {}
 
-    def frames(self, items: Iterable[T]) -> Iterator[T]:
+    def frames(self, items: Iterable[T], total: int | None = None) -> Iterator[T]:
         started = False
         try:
-            for item in items:
+            for item in progress.bar(items, total):
                 started, self._writing = True, self._live
                 yield item
                 self._writing = False

@@ -15,6 +15,8 @@ from gazecast_cli.errors import CommandError
 if TYPE_CHECKING:
     import gazecast
 
+PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow".split()
+
 
 def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -23,7 +25,23 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.csv",
         help="where viewers pointed, with the columns time,viewer,x,y",
     )
+    add = parser.add_argument_group("letting `gazecast live --steer` add cursors").add_argument
+    add("--stream-id", metavar="ID", help="the stream's name on --server")
+    add("--cursor-key-file", type=Path, metavar="FILE",
+        help="holds its secret (or set GAZECAST_CURSOR_KEY)")  # fmt: skip
     add_server_arguments(parser)
+
+
+def add_batch_arguments(parser: argparse.ArgumentParser, suffixes: str) -> None:
+    about = "Several inputs, or a folder, go to the folder OUT. --server may then list several."
+    add = parser.add_argument_group("many files", about).add_argument
+    add("--suffix", metavar=".EXT", help=f"of the outputs (default: {suffixes})")
+    add("--jobs", type=positive, metavar="N", help="files at once (default: 2, or 4 a server)")
+    add("--force", action="store_true", help="also those that are already done")
+
+
+def is_batch(args: argparse.Namespace) -> bool:
+    return len(args.inputs) > 1 or any(map(os.path.isdir, (args.inputs[0], args.output)))
 
 
 def add_server_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,17 +101,32 @@ def amount(text: str) -> float:
     return float(text)
 
 
+def strength(text: str) -> float:
+    if amount(text) > 3:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 0 to 3")
+    return float(text)
+
+
+def bitrate(text: str) -> int:
+    """Bits a second, from 800k, 2.5M or 800000."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([km]?)(?:bps|b/s|bit/s)?", text.lower())
+    bits = round(float(match[1]) * {"": 1, "k": 1e3, "m": 1e6}[match[2]]) if match else 0
+    if not 10_000 <= bits <= 1e9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 10k to 1000M, as 800k or 2.5M is")
+    return bits
+
+
 def size(text: str) -> int | tuple[int, int]:
     width, by, height = text.lower().partition("x")
     return (positive(width), positive(height)) if by else positive(width)
 
 
 @contextmanager
-def connect(args: argparse.Namespace) -> Iterator[gazecast.Client]:
+def connect(args: argparse.Namespace, streams: int = 4) -> Iterator[gazecast.Client]:
     """A client of --server, or of the real server started inside this process."""
     import gazecast
 
-    with server(args) as target, gazecast.Client(**target) as client:
+    with server(args, streams) as target, gazecast.Client(**target) as client:
         yield client
 
 
@@ -109,7 +142,7 @@ def server(args: argparse.Namespace, streams: int = 4) -> Iterator[dict[str, Any
     if args.server is not None:
         yield {
             "server": args.server,
-            "token": _token(args.token_file),
+            "token": secret(args.token_file, "GAZECAST_TOKEN"),
             "tls": tls,
             "plaintext_token": args.plaintext_token,
         }
@@ -127,20 +160,23 @@ def server(args: argparse.Namespace, streams: int = 4) -> Iterator[dict[str, Any
 
 
 def stream_options(args: argparse.Namespace) -> dict[str, Any]:
-    """--model and --cursors, for `predict` or `stream`."""
+    """--model and the cursors' options, for `predict` or `stream`."""
     from gazecast import viewers
 
     # The server inside this process has only the one model, whatever its folder is called.
     options: dict[str, Any] = {"model": args.model if args.server else None}
-    if path := getattr(args, "cursors", None):
-        options["cursors"] = viewers.load(path)
+    options["stream_id"] = args.stream_id
+    options["cursor_key"] = secret(args.cursor_key_file, "GAZECAST_CURSOR_KEY")
+    if args.cursors:
+        options["cursors"] = viewers.load(args.cursors)
     return options
 
 
-def _token(path: Path | None) -> str | None:
+def secret(path: Path | None, variable: str) -> str | None:
+    """Never a flag's own value, since other users can read a process's arguments."""
     if path is None:
-        return os.environ.get("GAZECAST_TOKEN", "").strip() or None
+        return os.environ.get(variable, "").strip() or None
     words = path.read_text(encoding="utf-8-sig", errors="replace").split()
     if len(words) != 1:
-        raise CommandError(f"{path} must hold one token and nothing else.")
+        raise CommandError(f"{path} must hold one token or key, and nothing else.")
     return words[0]

@@ -15,6 +15,7 @@ from gazecast.retarget import Box, Planner, boxes
 from gazecast_cli.errors import CommandError
 from gazecast_media import files, writer
 from gazecast_media.decoder import Frame
+from gazecast_media.encoding import Encoding
 from gazecast_media.framing import Cropper, Rectangle, Upright
 from gazecast_media.source import Source
 
@@ -113,17 +114,14 @@ class Outputs:
         """Returns the call that writes one frame, with its windows, to all of them."""
         assert first.video
         size, upright = first.geometry.display_size, Upright(first.video)
-        rate, crf, preset = source.presentation.frame_rate, self._args.crf, self._args.preset
+        rate, encoding = (
+            source.frame_rate,
+            Encoding("h264", self._args.preset, self._args.crf),
+        )
 
         def opened(target: Path | str) -> writer.VideoWriter:
             output = writer.VideoWriter(
-                target,
-                rate,
-                source=source,
-                colour=upright.colour,
-                crf=crf,
-                preset=preset,
-                live=live,
+                target, rate, encoding, source=source, colour=upright.colour, live=live
             )
             self._writers.append(self._stack.enter_context(output))
             return output

@@ -9,6 +9,7 @@ from typing import Any
 
 import av
 from av.codec.context import Flags
+from av.sidedata.sidedata import SideData, SideDataContainer
 from av.video.reformatter import ColorRange
 
 from gazecast_media.clock import DEFAULT_FRAME_S, Clock
@@ -33,9 +34,14 @@ class Frame:
     pts: int | None
 
 
+def side_data(video: av.VideoFrame, kind: str) -> SideData | None:
+    """`video.side_data` would tie the frame in a cycle, and keep its pixels until a collection."""
+    return SideDataContainer(video).get(kind)  # type: ignore[call-arg]
+
+
 def display_matrix(video: av.VideoFrame) -> tuple[int, ...]:
     """The matrix from the container, the codec or EXIF, which a decoder leaves on its frames."""
-    data = video.side_data.get("DISPLAYMATRIX")
+    data = side_data(video, "DISPLAYMATRIX")
     return struct.unpack("9i", bytes(data)) if data else ()
 
 

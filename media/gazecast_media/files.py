@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Which files are pictures, and output files that appear whole or not at all."""
 
 import os
 import secrets
@@ -7,6 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gazecast_media.errors import MediaError
+
+VIDEOS = frozenset(
+    ".3gp .avi .flv .gif .h264 .h265 .hevc .ivf .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf "
+    ".ts .webm .wmv .y4m".split()
+)
+IMAGES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+
+
+def within(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    """At any depth, in order, without those that are hidden."""
+    paths = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes)
+    shown = (p for p in paths if not any(n.startswith(".") for n in p.relative_to(folder).parts))
+    return sorted(path for path in shown if path.is_file())
 
 
 @contextmanager

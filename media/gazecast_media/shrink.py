@@ -29,6 +29,13 @@ def plane(video: av.VideoFrame, index: int, dtype: Any = np.uint8) -> NDArray[An
     return np.ndarray((data.height, data.width), dtype, data, strides=(data.line_size, size))
 
 
+def as_frame(picture: Picture) -> av.VideoFrame:
+    video = av.VideoFrame(picture.luma.shape[1], picture.luma.shape[0], "yuv420p")
+    for index, samples in enumerate((picture.luma, *picture.chroma)):
+        plane(video, index)[...] = samples
+    return video
+
+
 class Shrinker:
     """Keeps the scaler's tables from one frame to the next."""
 

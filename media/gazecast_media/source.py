@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
+from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -70,11 +71,17 @@ class Source(Demuxer):
         """The timestamp at which a player begins."""
         self.first_frame_s = 0.0
         """How long after that the first frame is shown. It is known once that is decoded."""
+        self.frame_rate = self.presentation.frame_rate or Fraction(25)
+        """Where the container gives none, it is the codec's once the first frame is decoded."""
 
     def decode(self, threads: int = 1) -> Iterator[Frame]:
         """Every frame that a player would show."""
         decoder = Decoder(self.coding, self.presentation, threads=threads)
         for frame in ahead(self._frames(decoder), 3, self._in_use):
+            if frame.time_s == 0 and not self.presentation.frame_rate:
+                self.frame_rate = Fraction(1 / decoder.presenter.clock.frame_s).limit_denominator(
+                    1001
+                )
             # AVI's stamps are those of decoding, and trail the picture.
             if frame.time_s == 0 and frame.pts is not None and self.format != "avi":
                 self.first_frame_s = max(

@@ -8,16 +8,18 @@ import av
 from gazecast_media.demuxer import copy_of
 
 _NEW_RECORDING_S = 1.0
-_ONLY_AUDIO = {
+_HELD = {
     "mpegts": {"aac", "ac3", "eac3", "mp2", "mp3", "opus"},
     "flv": {"aac", "mp3"},
     "rtsp": {"aac"},
+    "rtp_mpegts": {"aac", "ac3", "mp2", "mp3"},
+    "webm": {"opus", "vorbis", "webvtt"},
 }
 """FFmpeg cannot say what these formats hold."""
 
 
 class Track:
-    """Copied where the output can hold it. Other audio becomes AAC."""
+    """Copied where the output can hold it. Other audio becomes AAC, or Opus in WebM."""
 
     def __init__(self, source: Any, output: av.container.OutputContainer, copy: bool) -> None:
         self._source, self._output, self._copy = source, output, copy
@@ -25,7 +27,8 @@ class Track:
             self._stream: Any = output.add_stream_from_template(source)
         else:
             layout = av.AudioLayout(f"{min(source.channels, 8)}c")
-            self._stream = output.add_stream("aac", 48000, layout=layout)
+            encoder = "libopus" if output.format.name == "webm" else "aac"
+            self._stream = output.add_stream(encoder, 48000, layout=layout)
         self._stream.metadata.update({"language": source.language} if source.language else {})
         self._stream.disposition = source.disposition
         self._decoder: Any = None
@@ -79,7 +82,7 @@ def carry(
     """Add the source's audio and subtitles to the output. Returns them by their source's index."""
     kind = output.format.name
     tracks: dict[int, Track] = {}
-    held = _ONLY_AUDIO.get(kind) or output.supported_codecs
+    held = _HELD.get(kind) or output.supported_codecs
     for stream in (*source.streams.audio, *source.streams.subtitles):
         context: Any = stream.codec_context
         copy = bool(context) and context.codec.canonical_name in held

@@ -17,6 +17,7 @@ class NetworkConfig:
     features: the neck's channels that the head sees beside the static map. Trained on a few dozen
         clips, SAM's head uses them to learn the clips by heart, so the shipped ones have none.
     iterations, gaussians: SAM's attentive steps a frame, and its learned priors in each block.
+    fusion: hidden channels of a last stage that mixes the map with the cursors; 0 for none.
     temporal: False treats each frame as a first one, for the static-against-temporal comparison.
     """
 
@@ -36,6 +37,7 @@ class NetworkConfig:
     frozen_backbone: bool = False
     int8: bool = False
     temporal: bool = True
+    fusion: int = 0
 
     @property
     def sizes(self) -> list[tuple[int, int]]:
@@ -54,6 +56,7 @@ CONFIGS = {
         hidden=12,
         iterations=1,
         gaussians=4,
+        fusion=16,
         int8=True,
     ),
     "aclnet-lite": NetworkConfig(

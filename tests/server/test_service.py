@@ -21,7 +21,7 @@ from gazecast_proto import saliency_pb2 as pb
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
 from servers import Server, as_container, exchange, held_open, until
-from videos import ffmpeg, tool
+from videos import certificate, ffmpeg, tool
 
 PROTO = Path(__file__).parents[2] / "proto"
 RAW = pb.Open(raw=pb.RawInput())
@@ -262,13 +262,7 @@ def test_sigterm_drains(pictures):
 
 
 def test_tls_client_certificates_and_tokens(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [tool("openssl"), *request.split(), "-out", cert, "-keyout", key],
-        check=True,
-        capture_output=True,
-    )
+    cert, key = certificate(tmp_path)
     flags = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert
     with Server(*flags, GAZECAST_TOKEN=TOKEN) as server:
         assert (

@@ -14,7 +14,6 @@ from gazecast_cli import options, progress
 from gazecast_cli.errors import CommandError
 from gazecast_cli.live import Recording
 
-_PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow".split()
 _LARGEST_SIDE = 8192
 
 
@@ -33,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--live", action="store_true", help="plan as the video comes; implied by a pipe or a URL")
     add("--lookahead", type=options.amount, default=0.5, metavar="SECONDS", help="when live (0.5)")
     add("--crf", type=int, choices=range(52), default=20, metavar="N", help="H.264 quality (20)")
-    add("--preset", choices=_PRESETS, default="veryfast", metavar="NAME", help="x264's (veryfast)")
+    add(
+        "--preset",
+        choices=options.PRESETS,
+        default="veryfast",
+        metavar="NAME",
+        help="x264's (veryfast)",
+    )
     options.add_prediction_arguments(parser)
 
 
@@ -65,9 +70,10 @@ def run(args: argparse.Namespace) -> None:
             source = stack.enter_context(Source(args.input, others=True)) if pictures else None
             outputs = reframing.Outputs(args, aspects, stack)
             client = None if given else stack.enter_context(options.connect(args))
-            total = source and source.frames
             if source and given:
-                framed = reframing.edited(recording.frames(source.decode()), given, args.from_boxes)
+                framed = reframing.edited(
+                    recording.frames(source.decode(), source.frames), given, args.from_boxes
+                )
             elif source and client and once:
                 stream = stack.enter_context(client.stream(**wanted))
                 framed = reframing.planned(
@@ -76,9 +82,11 @@ def run(args: argparse.Namespace) -> None:
             else:
                 assert client
                 answers = stack.enter_context(client.predict(args.input, **wanted))
-                rows = reframing.planned(zip(repeat(None), recording.frames(answers)), planners)
-                framed, total = reframing.with_frames(rows, source), answers.frames
-            count = outputs.write(progress.bar(framed, total or None), source, live)
+                rows = reframing.planned(
+                    zip(repeat(None), recording.frames(answers, answers.frames)), planners
+                )
+                framed = reframing.with_frames(rows, source)
+            count = outputs.write(framed, source, live)
         progress.tell(f"Wrote {', '.join(outputs.names) or 'the stream'}: {count} frames.")
 
 

@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("changing the recipe").add_argument
     add("--appearance-steps", type=whole, metavar="N", help="updates of the encoder")
     add("--dynamics-steps", type=whole, metavar="N", help="updates of the recurrent part")
+    add("--trust-steps", type=whole, metavar="N", help="updates of the cursors' fusion")
     add("--pictures", type=positive, metavar="N", help="in a batch of the encoder")
     add("--runs", type=positive, metavar="N", help="runs of frames in a batch")
     add("--frames", type=positive, metavar="N", help="in each run, between two updates")

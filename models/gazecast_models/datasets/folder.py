@@ -4,13 +4,9 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
+from gazecast_media.files import IMAGES, VIDEOS
 from gazecast_models.datasets import archives, dhf1k, gaze_csv
 from gazecast_models.datasets.records import Clip, DatasetError, Still
-
-_VIDEOS = frozenset(
-    ".avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ts .webm .wmv .y4m".split()
-)
-_IMAGES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 
 
 def clips(folder: Path) -> list[Clip]:
@@ -19,7 +15,7 @@ def clips(folder: Path) -> list[Clip]:
     The gaze is CLIP.npz or CLIP.csv beside the video, or DHF1K's `annotation/`.
     """
     home = folder / "video" if (folder / "video").is_dir() else folder
-    videos, arrays, tables = (_by_name(home, kinds) for kinds in (_VIDEOS, {".npz"}, {".csv"}))
+    videos, arrays, tables = (_by_name(home, kinds) for kinds in (VIDEOS, {".npz"}, {".csv"}))
     if lost := sorted(arrays.keys() - videos.keys()):
         raise DatasetError(f"{arrays[lost[0]]} has no video of the same name beside it.")
     found = []
@@ -50,7 +46,7 @@ def stills(folder: Path) -> list[Still]:
     for set_name, path in archives_by_set.items():
         if set_name.endswith(".mouse"):
             continue
-        images = _by_name(home / set_name, _IMAGES)
+        images = _by_name(home / set_name, IMAGES)
         traces = archives_by_set.get(f"{set_name}.mouse")
         mice = archives.read_rows(traces, ("x", "y", "viewer", "sample")) if traces else {}
         for name, gaze in sorted(archives.read_rows(path, ("x", "y", "viewer")).items()):

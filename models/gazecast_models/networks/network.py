@@ -9,6 +9,7 @@ from gazecast_models.manifest import Shape
 from gazecast_models.networks.cues import Cues
 from gazecast_models.networks.encoder import Encoder
 from gazecast_models.networks.filters import density
+from gazecast_models.networks.fusion import Fusion
 from gazecast_models.networks.heads import AclHead, SamHead
 
 FOREVER_S = 100.0
@@ -36,6 +37,9 @@ class Network(nn.Module):
         output = nn.Conv2d(32, 1, 1, bias=False)
         nn.init.zeros_(output.weight)
         self.readout = nn.Sequential(nn.Conv2d(Cues.CHANNELS + 12, 32, 1), nn.ReLU(), output)
+        self._fusion_state = Cues.STATE_CHANNELS + self.head.state_channels
+        if config.fusion:
+            self.fusion = Fusion(config.fusion)
 
     def shape(self, height: int, width: int) -> Shape:
         rows, columns = height // self.config.cell_px, width // self.config.cell_px
@@ -43,7 +47,11 @@ class Network(nn.Module):
             height,
             width,
             features=(self.config.features + 4, rows, columns),
-            state=(Cues.STATE_CHANNELS + self.head.state_channels, rows, columns),
+            state=(
+                self._fusion_state + Fusion.STATE_CHANNELS * bool(self.config.fusion),
+                rows,
+                columns,
+            ),
             map=(2 * rows, 2 * columns),
         )
 
@@ -120,9 +128,19 @@ class Network(nn.Module):
             features[:, :, :-4].flatten(0, 1).to(dtype),
             F.avg_pool2d(cues, 2),
             elapsed_s,
-            state[:, Cues.STATE_CHANNELS :],
+            state[:, Cues.STATE_CHANNELS : self._fusion_state],
         )
         context = F.interpolate(self.context(x), scale_factor=2, mode="bilinear")
         logits = static.flatten(0, 1) + self.readout(torch.cat([cues, context], 1)).float()
         maps = density(logits[:, 0], MAP_SIGMA)
-        return maps.unflatten(0, (times, batch)), torch.cat([cue_state, head_state], 1)
+        states = [cue_state, head_state]
+        if self.config.fusion:
+            maps, trails = self.fusion(
+                maps.unflatten(0, (times, batch))[:, :, None],
+                prior[:, :, None],
+                viewers[..., None, None, None],
+                elapsed_s,
+                state[:, self._fusion_state :],
+            )
+            states.append(trails)
+        return maps.unflatten(0, (times, batch)), torch.cat(states, 1)

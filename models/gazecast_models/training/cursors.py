@@ -27,12 +27,14 @@ def _ranks(present: Tensor) -> Tensor:
     return (uniform(0, 1, *present.shape, like=present) - present.float()).argsort(1).argsort(1)
 
 
-def _crowd(most: Tensor) -> Tensor:
-    choices = torch.randint(len(CROWDS), most.shape, device=most.device)
-    return most.new_tensor(CROWDS)[choices].minimum(most)
+def _crowd(most: Tensor, fewest: int) -> Tensor:
+    sizes = most.new_tensor([size for size in CROWDS if size >= fewest])
+    return sizes[torch.randint(len(sizes), most.shape, device=most.device)].minimum(most)
 
 
-def on_stills(corpus: Corpus, stills: Tensor, view: View) -> tuple[Tensor, Tensor, Tensor]:
+def on_stills(
+    corpus: Corpus, stills: Tensor, view: View, fewest: int = 0
+) -> tuple[Tensor, Tensor, Tensor]:
     """Returns cursor samples, their weights, and the truth. Real mice are used where there are."""
     eyes, mice = corpus.fixations[stills], corpus.mice[stills]
     real = mice[:, :, 0, 0].isfinite().any(1)
@@ -40,7 +42,9 @@ def on_stills(corpus: Corpus, stills: Tensor, view: View) -> tuple[Tensor, Tenso
     seen = samples[..., 0].isfinite()
     present = seen.any(2)
     most = torch.where(real, present.sum(1), present.sum(1) // 2)
-    pointing = _ranks(present) < _crowd(most * corpus.tracked[corpus.source[stills]])[:, None]
+    pointing = (
+        _ranks(present) < _crowd(most * corpus.tracked[corpus.source[stills]], fewest)[:, None]
+    )
     weights = pointing[..., None] * seen / seen.sum(2, keepdim=True).clamp(min=1)
     truth = eyes.masked_fill((pointing & ~real[:, None])[..., None, None], torch.nan)
     return view.place(samples.flatten(1, 2)), weights.flatten(1), view.place(truth.flatten(1, 2))
@@ -67,14 +71,14 @@ class Audience:
     waves: Tensor
 
     @classmethod
-    def random(cls, corpus: Corpus, frames: Tensor) -> Self:
+    def random(cls, corpus: Corpus, frames: Tensor, fewest: int = 0) -> Self:
         """frames: [time, batch]."""
         present = corpus.gaze[frames - corpus.stills][..., 0].isfinite().any(0)
         batch, viewers = present.shape
         clips = corpus.source[frames[0]]
         most = present.sum(1, keepdim=True) // 2 * corpus.tracked[clips, None]
-        ranks, crowd = _ranks(present), _crowd(most)
-        later = torch.where(chance(0.15, batch, 1, like=most), _crowd(most), crowd)
+        ranks, crowd = _ranks(present), _crowd(most, fewest)
+        later = torch.where(chance(0.15, batch, 1, like=most), _crowd(most, fewest), crowd)
         mouse = chance(0.5, batch, 1, like=most)
         lag_s = mouse * uniform(0, 0.5, batch, 1, like=most)
         lag_s = lag_s * uniform(0.7, 1.3, batch, viewers, like=most)

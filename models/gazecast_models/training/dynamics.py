@@ -40,10 +40,22 @@ class Dynamics(Stage):
         self.stem = [p for name, p in network.named_parameters() if name.endswith("prior_weight")]
 
     def groups(self) -> list[dict[str, Any]]:
-        head = [p for name, p in self.network.named_parameters() if not name.startswith("encoder")]
+        named = self.network.named_parameters()
+        head = [p for name, p in named if not name.startswith(("encoder", "fusion"))]
         return [{"params": head, "lr": self.lr}, {"params": self.stem, "lr": self.lr / 10}]
 
     def episode(self) -> Iterator[Tensor]:
+        stills: Tensor | float = 0.0
+        for maps, truth, counted in self.examples():
+            loss = losses.against_gaze(maps, truth, counted, self.nss)
+            if maps.ndim == 3:
+                stills = STILLS_WEIGHT * loss
+            else:
+                yield loss + stills
+                stills = 0.0
+
+    def examples(self, fewest_cursors: int = 0) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Maps, their gaze, and which count: each run of frames, after any stills for it."""
         corpus, config, grid = self.corpus, self.network.config, views.pick_grid()
         self.network.encoder.eval()
         size = config.sizes[grid]
@@ -52,7 +64,7 @@ class Dynamics(Stage):
         look_every = min(self.frames, max(1, round(config.look_every_s * 30 / stride)))
         frames, view = self._runs(grid, stride)
         progress = torch.linspace(0, 1, len(frames), device=corpus.device)
-        audience = cursors.Audience.random(corpus, frames)
+        audience = cursors.Audience.random(corpus, frames, fewest_cursors)
         dt_s = corpus.frame_s[corpus.source[frames]] * stride
         dt_s[0] = 0
         state = dt_s.new_zeros(self.batch, *shape.state)
@@ -67,16 +79,14 @@ class Dynamics(Stage):
             # Only the stem's prior weights need a gradient through the backbone, which is dear.
             for weight in self.stem:
                 weight.requires_grad_(chunk == 1)
+            if corpus.stills and config.temporal and chunk != 1:
+                yield self._stills(fewest_cursors)
             features = self._look(*(x.flatten(0, 1) for x in (luma[looks], chroma, prior[looks])))
             features = features.unflatten(0, (-1, self.batch)).repeat_interleave(look_every, 0)
             maps, state = self.network(
                 luma, features[: self.frames], prior, viewers, dt_s[now], state=state.detach()
             )
-            counted = corpus.settled(frames[now]) & (dt_s[now] > 0)
-            loss = losses.against_gaze(maps, truth, counted, self.nss)
-            if corpus.stills and config.temporal and chunk != 1:
-                loss = loss + STILLS_WEIGHT * self._stills()
-            yield loss
+            yield maps, truth, corpus.settled(frames[now]) & (dt_s[now] > 0)
 
     def _look(self, luma: Tensor, chroma: Tensor, prior: Tensor) -> Tensor:
         with mixed_precision(luma.device):
@@ -99,7 +109,7 @@ class Dynamics(Stage):
         towards = torch.where(views.chance(0.25, self.batch, 1, like=clips), elsewhere, view.centre)
         return frames, view.panned(torch.linspace(0, 1, count, device=corpus.device), towards)
 
-    def _stills(self) -> Tensor:
+    def _stills(self, fewest_cursors: int) -> tuple[Tensor, Tensor, Tensor]:
         corpus, config, grid = self.corpus, self.network.config, views.pick_grid()
         size = config.sizes[grid]
         shape = self.network.shape(*size)
@@ -109,10 +119,10 @@ class Dynamics(Stage):
         weights = weights + 1.5 * corpus.mice[:, 0, 0, 0].isfinite()
         stills = views.pick(weights, aspects, grid, 2 * self.batch)
         view = View.random(aspects[stills], grid, zoom=(0.85, 1.0))
-        xy, weights, truth = cursors.on_stills(corpus, stills, view)
+        xy, weights, truth = cursors.on_stills(corpus, stills, view, fewest_cursors)
         prior, viewers = cursors.render(xy, weights, shape.map, config.prior_sigma)
         luma = view.luma(corpus, stills, size)
         features = self._look(luma, view.chroma(corpus, stills, size), prior)
         state = luma.new_zeros(len(stills), *shape.state)
         maps, _ = self.network.step(luma, features, prior, viewers, viewers * 0, state)
-        return losses.against_gaze(maps, truth, nss=self.nss)
+        return maps, truth, torch.ones_like(viewers, dtype=torch.bool)

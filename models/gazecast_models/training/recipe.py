@@ -18,6 +18,7 @@ from gazecast_models.training import appearance, loop, validation
 from gazecast_models.training.corpus import Corpus
 from gazecast_models.training.dynamics import Dynamics
 from gazecast_models.training.losses import NSS_WEIGHT
+from gazecast_models.training.trust import Trust
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Recipe:
     model: str
     appearance_steps: int
     dynamics_steps: int
+    trust_steps: int = 0
     teacher: str | None = None
     start: str | None = None
     new_head: bool = True
@@ -49,7 +51,7 @@ class Recipe:
 
 RECIPES = {
     "sam-dino": Recipe("sam-dino", 1200, 300),
-    "sam-lite": Recipe("sam-lite", 4000, 400, teacher="sam-dino", nss_weight=0.15),
+    "sam-lite": Recipe("sam-lite", 4000, 400, 1500, teacher="sam-dino", nss_weight=0.15),
     "aclnet-lite": Recipe("aclnet-lite", 0, 450, start="sam-lite"),
     "sam-resnet50": Recipe("sam-resnet50", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
     "aclnet-vgg16": Recipe("aclnet-vgg16", 4000, 3000, pictures=32, runs=4, dynamics_lr=3e-4),
@@ -79,13 +81,17 @@ def train(recipe: Recipe, corpus: Corpus, run: Path) -> tuple[Network, dict[str,
         teacher = storage.read(catalog.weights_folder(recipe.teacher))[0].to(corpus.device)
         return appearance.FromTeacher(network, teacher, corpus, recipe.pictures)
 
-    def moves() -> loop.Stage:
+    def moves() -> Dynamics:
         sizes = recipe.runs, recipe.frames
         return Dynamics(network, corpus, clips, *sizes, recipe.dynamics_lr, recipe.nss_weight)
 
     stages: dict[str, tuple[Callable[[], loop.Stage], int]] = {
         "appearance": (looks, recipe.appearance_steps),
         "dynamics": (moves, recipe.dynamics_steps),
+        "trust": (
+            lambda: Trust(moves(), recipe.trust_steps, recipe.seed),
+            recipe.trust_steps if network.config.fusion and clips else 0,
+        ),
     }
     losses = {
         name: loop.fit(build().to(corpus.device).train(), steps, recipe.seed, run / f"{name}.pt")

@@ -1,0 +1,6 @@
+"""From saliency to QP offsets, and from those to an encoder."""
+
+from gazecast.compress.offsets import QpOffsets
+from gazecast.compress.regions import Regions
+
+__all__ = ["QpOffsets", "Regions"]

@@ -1,0 +1,124 @@
+"""A video's QP offsets: coarser where nobody looks, and steady over time."""
+
+import math
+from functools import lru_cache
+from typing import Any, Literal
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from gazecast.errors import InvalidInput
+from gazecast.results import Saliency
+from gazecast_media.decoder import Frame, display_matrix
+from gazecast_media.geometry import Orientation
+
+MAX_STRENGTH = 3.0
+MAP_SIZE = 64
+"""A `map_size` that is fine enough for offsets, and costs little."""
+
+# Fitted on the training clips, with maps from heads that had not seen them.
+_QP_A_DOUBLING = 2.1
+_EVERYWHERE = 0.03
+"""The share of attention that is taken to be spread evenly, since a map can be wrong."""
+_SIGMA = 0.03
+_STEADY_S = 0.3
+
+_FADE_S = 1.0
+_FRAME_S = 1 / 25
+
+
+class QpOffsets:
+    """Give it one video's answers in order.
+
+    strength: 0 is no offsets, and 2 is twice the default's. block: the side in pixels.
+    neutral: "quality" leaves the QP as it is where people look, so a CRF keeps its meaning there;
+        "rate" leaves the frame's size about as it is, which suits a target bitrate.
+    """
+
+    def __init__(
+        self,
+        strength: float = 1.0,
+        block: int = 16,
+        neutral: Literal["quality", "rate"] = "quality",
+    ) -> None:
+        if not 0 <= strength <= MAX_STRENGTH:
+            raise InvalidInput(f"The strength is from 0 to {MAX_STRENGTH:g}, not {strength}.")
+        if not (isinstance(block, int) and block > 0):
+            raise InvalidInput(f"A block's side is a whole number of pixels, not {block!r}.")
+        if neutral not in ("quality", "rate"):
+            raise InvalidInput(f'neutral is "quality" or "rate", not {neutral!r}.')
+        self._strength, self._block, self._neutral = strength, block, neutral
+        self._attention: NDArray[Any] = np.ones((1, 1), np.float32)
+        """Over the displayed picture, with a mean of 1."""
+        self._time_s: float | None = None
+        self._presence = 1.0
+
+    def next(
+        self, saliency: Saliency | None, picture: av.VideoFrame | Frame | tuple[int, int]
+    ) -> NDArray[np.float32]:
+        """Offsets in H.264's QP for the picture as it is coded, [block rows, block columns].
+
+        saliency: None for a frame that got no map; the last one then fades to no offsets.
+        picture: the frame to encode, or the width and height of an upright one.
+        """
+        if saliency is None:
+            self._presence = max(0.0, self._presence - _FRAME_S / _FADE_S)
+        else:
+            self._follow(saliency)
+        (width, height), orientation = _coded(picture)
+        attention = orientation.to_coded(self._attention)
+        down, across = (
+            _pooling(cells, pixels, self._block, _SIGMA * max(width, height))
+            for cells, pixels in zip(attention.shape, (height, width), strict=True)
+        )
+        attention = down @ attention @ across.T
+        slope = _QP_A_DOUBLING * self._strength * self._presence
+        offsets = -slope * np.log2(_EVERYWHERE + (1 - _EVERYWHERE) * attention)
+        if self._neutral == "rate":
+            offsets += 6 * np.log2(np.exp2(offsets / -6).mean())
+        else:
+            offsets -= np.average(offsets, weights=attention + 1e-9)
+        return offsets.astype(np.float32, copy=False)
+
+    def _follow(self, saliency: Saliency) -> None:
+        now = saliency.map.astype(np.float32)
+        now /= now.mean() or 1
+        if self._time_s is None or saliency.cut or now.shape != self._attention.shape:
+            self._attention = now
+        else:
+            elapsed_s = saliency.time - self._time_s
+            share = 1 - math.exp(-(elapsed_s if elapsed_s > 0 else _FRAME_S) / _STEADY_S)
+            self._attention += share * (now - self._attention)
+        self._time_s = saliency.time
+        self._presence = min(1.0, self._presence + _FRAME_S / _FADE_S)
+
+
+def few_levels(offsets: NDArray[Any], most: int = 8) -> NDArray[np.int32]:
+    """Whole offsets with at most so many values, 0 counted, as VP9's and AV1's segments allow."""
+    step = 2
+    while True:
+        levels = np.rint(offsets / step).astype(np.int32)
+        if max(levels.max(), 0) - min(levels.min(), 0) < most:
+            return levels * step
+        step += 1
+
+
+def _coded(picture: av.VideoFrame | Frame | tuple[int, int]) -> tuple[tuple[int, int], Orientation]:
+    if isinstance(picture, tuple):
+        return picture, Orientation()
+    if isinstance(picture, Frame):
+        assert picture.video
+        return (picture.video.width, picture.video.height), picture.geometry.orientation
+    return (picture.width, picture.height), Orientation.from_matrix(display_matrix(picture))
+
+
+@lru_cache(maxsize=16)
+def _pooling(cells: int, pixels: int, block: int, sigma_px: float) -> NDArray[np.float32]:
+    """[block, cell]: each block's blurred view of one axis. The last block may be cut short."""
+    starts = np.arange(0, pixels, block)
+    middles = (starts + np.minimum(starts + block, pixels)) / 2
+    distance = middles[:, None] - (np.arange(cells) + 0.5) * pixels / cells
+    variance = sigma_px**2 + (block**2 + (pixels / cells) ** 2) / 12
+    weights = np.exp(-np.minimum(distance**2 / (2 * variance), 30))
+    return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)

@@ -1,0 +1,1 @@
+"""The mouse-contingent player, for studies on files and for steering a live stream."""

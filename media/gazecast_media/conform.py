@@ -1,0 +1,113 @@
+"""Frames as an encoder takes them: all of one size and layout, and otherwise as they were."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
+from typing import Any
+
+import av
+from av.video.reformatter import ColorRange
+
+from gazecast_media import hdr
+from gazecast_media.decoder import Frame
+from gazecast_media.errors import MediaError
+from gazecast_media.filtering import Chain
+from gazecast_media.geometry import Geometry, Orientation
+
+_SMALLEST_SIDE = {"libx265": 16}
+
+
+def conformed(
+    frames: Iterable[Frame], encoder: str, *, upright: bool, square: bool
+) -> Iterator[Frame]:
+    """Fields are deinterlaced, alpha goes over black, and an odd last row or column is cut.
+
+    upright, square: turn the picture as it is shown, and stretch it to square pixels.
+    """
+    rest = iter(frames)
+    if (first := next(rest, None)) is None:
+        return
+    assert first.video
+    layout = _layout(first.video, encoder)
+    turn = first.geometry.orientation if upright else Orientation()
+    size = _size(first.video, layout, encoder)
+    aspect = first.geometry.pixel_aspect
+    if square:
+        size, aspect = (max(1, round(size[0] * aspect)), size[1]), Fraction(1)
+    geometry = Geometry.of(*size, first.geometry.orientation.matrix, aspect)
+    if upright:
+        geometry = Geometry.of(*turn.swap(*size), (), 1 / aspect if turn.transpose else aspect)
+    full = first.video.color_range == ColorRange.JPEG and not _is_rgb(first.video)
+    waiting: deque[Frame] = deque()
+    kind, filters, interlaced = None, None, False
+    for number, frame in enumerate(chain([first], rest)):
+        video = frame.video
+        assert video
+        interlaced |= video.interlaced_frame and min(size) >= 8
+        done: list[av.VideoFrame] = []
+        if kind != (kind := (video.width, video.height, video.format.name, interlaced)):
+            done = filters.flush() if filters else []
+            needed = _filters(video, layout, size, full, interlaced) + _turning(turn)
+            filters = Chain(needed) if needed else None
+        waiting.append(frame)
+        video.pts, video.time_base = number, Fraction(1, 25)
+        for each in done + (filters.run(video) if filters else [video]):
+            yield replace(waiting.popleft(), video=each, geometry=geometry)
+    for each in filters.flush() if filters else []:
+        yield replace(waiting.popleft(), video=each, geometry=geometry)
+
+
+def _is_rgb(video: av.VideoFrame) -> bool:
+    return video.format.is_rgb or video.format.has_palette
+
+
+def _layout(video: av.VideoFrame, encoder: str) -> str:
+    """The source's sampling and depth, or the nearest that the encoder has."""
+    given: Any = video.format
+    depth = max(part.bits for part in given.components)
+    sampling = "420"
+    if len(given.components) >= 3 and not _is_rgb(video) and given.chroma_height(4) == 4:
+        sampling = "444" if given.chroma_width(4) == 4 else "422"
+    depths = ["12le"] * (depth > 10) + ["10le"] * (depth > 8) + [""]
+    known = {each.name for each in av.Codec(encoder, "w").video_formats or ()}
+    layout = next(n for d in depths for s in (sampling, "420") if (n := f"yuv{s}p{d}") in known)
+    kept = av.VideoFormat(layout).components[0].bits
+    if kept == 8 < depth and video.color_trc in hdr.TRANSFERS:
+        raise MediaError(f"PyAV's {encoder} has only 8 bits, too few for HDR: use hevc or h264.")
+    if kept < depth and not _is_rgb(video):
+        warnings.warn(f"PyAV's {encoder} keeps {kept} of the video's {depth} bits.", stacklevel=1)
+    return layout
+
+
+def _size(video: av.VideoFrame, layout: str, encoder: str) -> tuple[int, int]:
+    step = 1 if encoder == "libvpx-vp9" or "444" in layout else 2
+    times = -(-_SMALLEST_SIDE.get(encoder, step) // min(video.width, video.height))
+    return video.width * times // step * step, video.height * times // step * step
+
+
+def _filters(
+    video: av.VideoFrame, layout: str, size: tuple[int, int], full: bool, interlaced: bool
+) -> list[tuple[str, str]]:
+    given = video.format
+    filters = [("bwdif", "mode=send_frame:deint=interlaced")] * interlaced
+    if given.has_palette or any(part.is_alpha for part in given.components):
+        filters.append(("premultiply", "inplace=1"))
+    spare = video.width - size[0], video.height - size[1]
+    if any(spare) and set(spare) <= {0, 1}:
+        filters.append(("crop", f"{size[0]}:{size[1]}:0:0:exact=1"))
+    if filters or any(spare) or given.name != layout:
+        colours = f"out_range={'pc' if full else 'tv'}"
+        colours += ":out_color_matrix=bt709" * _is_rgb(video)
+        filters += [("scale", f"{size[0]}:{size[1]}:{colours}"), ("format", layout)]
+    return filters
+
+
+def _turning(turn: Orientation) -> list[tuple[str, str]]:
+    steps = {("transpose", "cclock_flip"): turn.transpose}
+    steps |= {("hflip", ""): turn.flip_x, ("vflip", ""): turn.flip_y}
+    wanted = [step for step, needed in steps.items() if needed]
+    # vflip only makes the rows' stride negative, which not every reader expects.
+    return wanted + [("copy", "")] * turn.flip_y

@@ -1,0 +1,52 @@
+"""The third stage: the fusion learns how far to trust cursors, with all before it at rest."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import trange
+
+from gazecast_models.training import losses
+from gazecast_models.training.dynamics import Dynamics
+from gazecast_models.training.loop import Stage
+
+_STEPS_AN_EPISODE = 30
+"""The fusion is so small that each run of the network can serve many updates."""
+_BATCH, _EVERY = 64, 3
+
+
+class Trust(Stage):
+    def __init__(self, dynamics: Dynamics, steps: int, seed: int) -> None:
+        super().__init__()
+        self.mix = dynamics.network.fusion.mix
+        seen: list[tuple[Tensor, ...]] = []
+        pools: dict[tuple[int, ...], list[list[Tensor]]] = defaultdict(list)
+        torch.manual_seed(seed)
+        with (
+            torch.no_grad(),
+            self.mix.register_forward_pre_hook(lambda _, inputs: seen.append(inputs)),
+        ):
+            dynamics.network.eval()
+            for _ in trange(-(-steps // _STEPS_AN_EPISODE), desc="examples", mininterval=2):
+                for _, truth, counted in dynamics.examples(fewest_cursors=1):
+                    rows = [*seen.pop(), truth.flatten(0, -3)]
+                    kept = (counted.flatten() & (rows[1].flatten(1)[:, 0] > 0)).nonzero()[:, 0]
+                    kept = kept[torch.randperm(len(kept))[:: _EVERY if truth.ndim > 3 else 1]]
+                    if len(kept):
+                        pools[*rows[0].shape[2:], truth.ndim].append([x[kept] for x in rows])
+        self._pools = [[torch.cat(x) for x in zip(*rows, strict=True)] for rows in pools.values()]
+
+    def groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.mix.parameters()), "lr": 1e-2}]
+
+    def episode(self) -> Iterator[Tensor]:
+        sizes = torch.tensor([float(len(pool[0])) for pool in self._pools])
+        loss = sum(p.sum() * 0 for p in self.mix.parameters())
+        for choice in sizes.multinomial(2, replacement=True) if self._pools else ():
+            rows = torch.randint(int(sizes[choice]), (_BATCH,))
+            seen, facts, truth = (x[rows] for x in self._pools[choice])
+            loss = loss + losses.against_gaze(self.mix(seen, facts), truth) / 2
+        assert isinstance(loss, Tensor)
+        yield loss

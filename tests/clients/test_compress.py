@@ -1,0 +1,185 @@
+import struct
+import subprocess
+from dataclasses import replace
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gazecast
+from cli import assert_one_sentence
+from cli import gazecast as run
+from gazecast.compress import QpOffsets, Regions
+from gazecast.compress.offsets import few_levels
+from gazecast_bench.rate_quality import Point, bd_rate
+from gazecast_media.decoder import side_data
+from gazecast_media.encoding import ENCODERS, Encoding
+from gazecast_media.shrink import plane
+from videos import ffmpeg, tool
+
+
+def blob(x, y):
+    rows, columns = np.mgrid[0:36, 0:64] + 0.5
+    return np.exp(-((columns - 64 * x) ** 2 + (rows - 36 * y) ** 2) / 40)
+
+
+def encoder(name, size=(200, 120), layout="yuv420p", **options):
+    context = av.CodecContext.create(name, "w")
+    context.width, context.height, context.pix_fmt = *size, layout
+    context.time_base, context.options = Fraction(1, 30), options
+    return context
+
+
+@given(
+    st.integers(1, 2000), st.integers(1, 2000), st.sampled_from([4, 16, 50, 64]), st.floats(0, 3)
+)
+def test_offsets_cover_any_picture_and_keep_the_size_when_asked(
+    clean, width, height, block, strength
+):
+    offsets = QpOffsets(strength, block, "rate").next(clean[0], (width, height))
+    assert offsets.shape == (-(-height // block), -(-width // block))
+    assert np.exp2(offsets / -6).mean() == pytest.approx(1, abs=1e-3)
+    levels = few_levels(offsets)
+    assert len({0, *levels.ravel().tolist()}) <= 8
+
+
+def test_the_qp_stays_as_it_is_where_people_look(clean):
+    saliency = replace(clean[0], map=blob(0.3, 0.4))
+    offsets = QpOffsets(block=10).next(saliency, (640, 360))
+    assert abs(np.average(offsets, weights=saliency.map)) < 1
+    assert offsets[14, 19] < -1
+    assert offsets[-1, -1] > 8
+    assert QpOffsets(2, 10).next(saliency, (640, 360)) == pytest.approx(2 * offsets, abs=1e-3)
+
+
+def test_offsets_are_steady_jump_at_cuts_and_fade_without_maps(clean):
+    planner, size = QpOffsets(), (640, 360)
+    left, right = (replace(clean[0], map=blob(x, 0.5)) for x in (0.2, 0.8))
+    shown = [planner.next(replace((left, right)[i % 2], time=i / 30), size) for i in range(60)]
+    assert abs(shown[-1] - shown[-2]).max() < 1
+    after_cut = planner.next(replace(right, time=2, cut=True), size)
+    assert after_cut == pytest.approx(QpOffsets().next(right, size))
+    fading = [abs(planner.next(None, size)).max() for _ in range(30)]
+    assert fading == sorted(fading, reverse=True)
+    assert (fading[0] > 5, fading[-1]) == (True, 0)
+
+
+@given(st.integers(0, 1000), st.integers(8, 300), st.integers(8, 200))
+def test_the_regions_are_the_offsets_and_leave_the_frame_alone(seed, width, height):
+    offsets = np.random.default_rng(seed).integers(-3, 3, (-(-height // 16), -(-width // 16)))
+    frame = av.VideoFrame(width, height, "yuv420p")
+    frame.pts = seed
+    marked = Regions(encoder("libx264", (width, height))).attach(frame, offsets)
+    painted = np.full(offsets.shape, np.nan)
+    for _, top, bottom, left, right, above, below in np.frombuffer(
+        side_data(marked, "REGIONS_OF_INTEREST"), np.int32
+    ).reshape(-1, 7)[::-1]:
+        painted[top // 16 : bottom // 16, left // 16 : right // 16] = 51 * above / below
+    assert painted == pytest.approx(offsets)
+    assert (marked.pts, marked.time_base) == (seed, None)
+    assert side_data(frame, "REGIONS_OF_INTEREST") is None
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv420p10le"])
+@pytest.mark.parametrize("preset", ["ultrafast", "superfast", "medium"])
+@pytest.mark.parametrize("codec", ENCODERS)
+def test_each_encoder_follows_the_map_under_each_kind_of_preset(codec, preset, layout):
+    layout = "yuv444p" if codec == "vp9" and layout != "yuv420p" else layout  # It has no 10 bits.
+    noise = np.random.default_rng(0).integers(90, 160, (6, 180, 200), np.uint8)
+    frames = [av.VideoFrame.from_ndarray(n, "yuv420p").reformat(format=layout) for n in noise]
+    options = Encoding(codec, preset, 25).options(frames[0], Fraction(30), False)
+    context = encoder(ENCODERS[codec], layout=layout, **options)
+    regions, offsets = Regions(context), np.where(np.arange(13) < 4, -4, 6) * np.ones((8, 1))
+    packets = [p for frame in frames for p in context.encode(regions.attach(frame, offsets))]
+    decoder = av.CodecContext.create(codec, "r")
+    decoded = [f for p in [*packets, *context.encode(None), None] for f in decoder.decode(p)]
+    errors = (plane(decoded[-1].reformat(format="yuv420p"), 0) - noise[-1, :120].astype(int)) ** 2
+    assert errors[:, 128:].mean() > 2 * errors[:, :64].mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("libx264", {"qp": "20"}, "constant QP"),
+        ("libx264", {"crf": "0"}, "lossless"),
+        ("libx264", {"aq-mode": "none"}, "adaptive"),
+        ("libx264", {"x264-params": "ref=2:aq-strength=0"}, "adaptive"),
+        ("libx265", {"x265-params": "lossless=1"}, "lossless"),
+        ("libvpx-vp9", {"deadline": "good"}, "realtime"),
+        ("libvpx-vp9", {"cpu-used": "2"}, "cpu-used"),
+        ("libsvtav1", {}, "qpmap"),
+    ],
+)
+def test_settings_that_would_lose_the_map_are_refused(name, options, words):
+    with pytest.raises(gazecast.InvalidInput, match=words):
+        Regions(encoder(name, **options))
+
+
+def test_offsets_of_another_shape_are_refused():
+    with pytest.raises(gazecast.InvalidInput, match="8 x 13"):
+        Regions(encoder("libx264")).attach(av.VideoFrame(200, 120), np.zeros((13, 8)))
+
+
+def test_bd_rate_is_the_ratio_of_parallel_curves():
+    plain = [Point(2.0**n, {"q": 30 + 3 * n}, 0) for n in range(4)]
+    better = [Point(0.75 * 2 ** (n + 0.5), {"q": 31.5 + 3 * n}, 0) for n in range(4)]
+    assert bd_rate(plain, better, "q") == pytest.approx(-25)
+
+
+@pytest.fixture
+def qpmap(server, clip, tmp_path):
+    def write(name, kind, *flags, video=clip):
+        flags = "--format", kind, "--server", server.address, *flags
+        result = run("qpmap", video, "-o", tmp_path / name, *flags)
+        assert result.returncode == 0, result.stderr
+        return tmp_path / name
+
+    return write
+
+
+def test_every_qpmap_format_holds_the_same_offsets(qpmap):
+    saved = np.load(qpmap("a.npz", "numpy", "--block", 64))
+    assert (saved["offsets"].shape, saved["block"], len(saved["times"])) == ((45, 5, 8), 64, 45)
+    whole = np.rint(saved["offsets"]).reshape(45, 40)
+    assert np.ptp(whole) > 5
+    text = np.array(qpmap("a.txt", "kvazaar").read_text().split(), int).reshape(45, 42)
+    assert (text == np.column_stack([[[8, 5]] * 45, whole])).all()
+    binary = list(struct.iter_unpack("<2i40b", qpmap("a.bin", "kvazaar").read_bytes()))
+    assert (text == binary).all()
+    assert (np.fromfile(qpmap("n.bin", "nvenc", "--block", 64), np.int8) == whole.ravel()).all()
+
+
+def test_maps_are_of_the_coded_picture_unless_asked_upright(qpmap, clip, tmp_path):
+    turned = ffmpeg("-i", clip, "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "t.mp4")
+    coded = np.load(qpmap("a.npz", "numpy", "--block", 30, video=turned))["offsets"]
+    upright = np.load(qpmap("b.npz", "numpy", "--block", 30, "--upright", video=turned))["offsets"]
+    assert np.rot90(coded, 1, (1, 2)) == pytest.approx(upright, abs=0.05)
+    with av.open(qpmap("grey.mp4", "msu", video=turned)) as video:
+        greys = np.array([plane(frame, 0) for frame in video.decode(video=0)])
+    assert greys.shape == (45, 270, 480)
+    assert np.corrcoef(greys[0, 15::30, 15::30].ravel(), coded[0].ravel())[0, 1] < -0.7
+
+
+def test_svt_av1_follows_its_map(qpmap, clip, tmp_path):
+    roi = qpmap("roi.txt", "svt-av1")
+    source = ffmpeg("-i", clip, "-vf", "noise=alls=25:allf=t", tmp_path / "a.y4m")
+
+    def errors(*flags):
+        command = [tool("SvtAv1EncApp"), "-i", source, "-b", tmp_path / "a.ivf", "--preset", "11"]
+        subprocess.run([*command, "--crf", "15", *flags], check=True, capture_output=True)
+        with av.open(source) as before, av.open(tmp_path / "a.ivf") as after:
+            pairs = zip(before.decode(video=0), after.decode(video=0), strict=True)
+            squares = np.array([(plane(a, 0).astype(int) - plane(b, 0)) ** 2 for a, b in pairs])
+        return squares[:15, :256, :448].reshape(15, 4, 64, 7, 64).mean((0, 2, 4))
+
+    offsets = np.loadtxt(roi)[:15, 1:].reshape(15, 5, 8).mean(0)[:4, :7]
+    change = np.log(errors("--roi-map-file", roi) / errors())
+    assert np.corrcoef(change.ravel(), offsets.ravel())[0, 1] > 0.7
+
+
+def test_qpmap_refuses_what_its_encoder_would_misread(clip):
+    assert_one_sentence(run("qpmap", clip, "-o", "a.roi", "--format", "kvazaar"), ".txt")
+    assert_one_sentence(run("qpmap", clip, "-o", "a", "--format", "svt-av1", "--block", 8), "block")
