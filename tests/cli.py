@@ -1,11 +1,8 @@
 """Running the `gazecast` command as a user does."""
 
 import subprocess
-import sys
 
-
-def command(*arguments):
-    return [sys.executable, "-m", "gazecast_cli", *map(str, arguments)]
+from gazecast_bench.processes import command
 
 
 def gazecast(*arguments, **options):

@@ -90,7 +90,8 @@ class Original:
     def _by_svt_av1(self, encoding: Encoding, offsets: Iterable[Array] | None) -> list[bytes]:
         with tempfile.TemporaryDirectory() as folder:
             output, roi = Path(folder, "a.ivf"), Path(folder, "roi.txt")
-            flags = f"-i stdin -w {self.size[0]} -h {self.size[1]} --fps {round(self.rate)} --lp 1"
+            flags = f"-i stdin -w {self.size[0]} -h {self.size[1]} --lp 1"
+            flags += f" --fps-num {self.rate.numerator} --fps-denom {self.rate.denominator}"
             flags += f" --preset 11 --crf {encoding.crf} --progress 0"
             command = [SVT_AV1, *flags.split(), "-b", str(output)]
             if offsets is not None:

@@ -8,31 +8,26 @@ from typing import Any
 import grpc
 
 from gazecast import errors
-from gazecast.connection import Connection
-from gazecast.conversation import Conversation
+from gazecast.connection import Channels
+from gazecast.conversation import UNTAKEN, Conversation
 from gazecast.results import Saliency
 from gazecast_proto import saliency_pb2 as pb
-
-_UNTAKEN = 64
 
 
 class AsyncCall:
     """A task writes and a task reads, so that cancelling a waiter leaves the stream whole."""
 
-    def __init__(self, stub: Any, connection: Connection, talk: Conversation) -> None:
-        self.talk, self._connection = talk, connection
-        self._call = stub.Predict(metadata=connection.metadata(talk.stream_id))
+    def __init__(self, channels: Channels, talk: Conversation) -> None:
+        self.talk, self._channels = talk, channels
+        self._call: Any = None
         self._changed = asyncio.Event()
         self._pressing = 0
-        self._tasks = [asyncio.create_task(self._write()), asyncio.create_task(self._read())]
+        self._task = asyncio.create_task(self._converse())
 
     async def accepted(self) -> None:
         talk = self.talk
         try:
-            async with asyncio.timeout(self._connection.timeout_s):
-                await self._wait(lambda: talk.model is not None)
-        except TimeoutError:
-            self.close(self._connection.too_slow())
+            await self._wait(lambda: talk.model is not None)
         except BaseException:
             self.close()
             raise
@@ -69,8 +64,45 @@ class AsyncCall:
         if not self.talk.over:
             self.talk.end(error or errors.Error("The stream was closed."))
             with suppress(RuntimeError):  # The loop may be closed by the time a stream is dropped.
-                self._call.cancel()
                 self._notify()
+                if self._call:
+                    self._call.cancel()
+
+    async def _converse(self) -> None:
+        talk, channels = self.talk, self._channels
+        try:
+            wait_s = await self._one_call(channels.stub)
+            while wait_s is not None:
+                await asyncio.sleep(wait_s)
+                channel, stub = channels.another()
+                async with channel:
+                    wait_s = await self._one_call(stub)
+        except errors.Error as error:
+            talk.end(error)
+        except asyncio.CancelledError:
+            pass
+        finally:
+            talk.end(errors.Error("The stream was closed."))
+            self._notify()
+
+    async def _one_call(self, stub: Any) -> float | None:
+        """Returns the seconds until the next, if there is to be one."""
+        link, error = self._channels.connection, None
+        if self.talk.over:
+            return None
+        self._call = stub.Predict(metadata=link.metadata(self.talk.stream_id))
+        writer = asyncio.create_task(self._write())
+        try:
+            async with asyncio.timeout(link.timeout_s) as acceptance:
+                await self._read(acceptance)
+        except TimeoutError:
+            error = link.too_slow()
+        except (grpc.RpcError, errors.Error) as fault:
+            error = errors.convert(fault, link.server)
+        finally:
+            writer.cancel()
+            self._call.cancel()
+        return self.talk.interrupted(self._channels.reason(error))
 
     async def _write(self) -> None:
         request: pb.PredictRequest | None = self.talk.first_request
@@ -83,19 +115,13 @@ class AsyncCall:
                 self._notify()
             await self._call.done_writing()
 
-    async def _read(self) -> None:
-        talk, error = self.talk, None
-        try:
-            while (response := await self._call.read()) is not grpc.aio.EOF:
-                talk.absorb(response)
-                self._notify()
-                await self._wait(lambda: len(talk.answers) < _UNTAKEN or self._pressing > 0)
-        except grpc.RpcError as fault:
-            error = errors.convert(fault, self._connection.server)
-        except asyncio.CancelledError:
-            error = errors.Error("The stream was closed.")
-        talk.end(error)
-        self._notify()
+    async def _read(self, acceptance: asyncio.Timeout) -> None:
+        talk = self.talk
+        while (response := await self._call.read()) is not grpc.aio.EOF:
+            acceptance.reschedule(None)
+            talk.absorb(response)
+            self._notify()
+            await self._wait(lambda: len(talk.answers) < UNTAKEN or self._pressing > 0)
 
     async def _wait(self, ready: Callable[[], bool]) -> None:
         while not (ready() or self.talk.over):

@@ -16,13 +16,20 @@ from numpy.typing import ArrayLike
 
 from gazecast import errors, inputs, viewers
 from gazecast.async_call import AsyncCall
-from gazecast.connection import DEFAULT_SERVER, DEFAULT_TIMEOUT_S, Connection, Tls
+from gazecast.connection import (
+    DEFAULT_RESUME_S,
+    DEFAULT_SERVER,
+    DEFAULT_TIMEOUT_S,
+    REFUSED_WAITS_S,
+    Channels,
+    Connection,
+    Tls,
+)
 from gazecast.conversation import Conversation, Options
 from gazecast.inputs import P, PictureLike
 from gazecast.results import Model, Saliency
 from gazecast_media.source import Location, Source
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 
 class _Running:
@@ -33,6 +40,7 @@ class _Running:
 
     def __init__(self, client: "AsyncClient", options: Options) -> None:
         self._client, self._options = client, options
+        self._resume_s = client._connection.resume_s
         self._call: AsyncCall | None = None
         self._opening = asyncio.Lock()
 
@@ -56,7 +64,7 @@ class _Running:
         raise NotImplementedError
 
     async def _accepted(self, talk: Conversation) -> AsyncCall:
-        call = AsyncCall(self._client._stub, self._client._connection, talk)
+        call = AsyncCall(self._client._channels, talk)
         await call.accepted()
         assert talk.model
         self.id, self.model = talk.stream_id, talk.model
@@ -103,7 +111,9 @@ class AsyncPrediction(_Running):
             source = await asyncio.to_thread(Source, self._video)
         try:
             opening = inputs.open_packets(source)
-            talk = await asyncio.to_thread(Conversation, opening, self._options, source)
+            talk = await asyncio.to_thread(
+                Conversation, opening, self._options, self._resume_s, source
+            )
             call = await self._accepted(talk)
         except BaseException:
             source.close()
@@ -188,7 +198,7 @@ class AsyncStream(_Running):
         return inputs.RawFrames(self.model.input_sizes, self._pixel_aspect)
 
     async def _open(self) -> AsyncCall:
-        return await self._accepted(Conversation(self._request, self._options))
+        return await self._accepted(Conversation(self._request, self._options, self._resume_s))
 
 
 class AsyncClient:
@@ -200,10 +210,10 @@ class AsyncClient:
         tls: Tls | None = None,
         plaintext_token: bool = False,
         timeout_s: float | None = DEFAULT_TIMEOUT_S,
+        resume_s: float = DEFAULT_RESUME_S,
     ) -> None:
-        self._connection = Connection(server, token, tls, plaintext_token, timeout_s)
-        self._channel = self._connection.open(grpc.aio)
-        self._stub: Any = SaliencyServiceStub(self._channel)
+        self._connection = Connection(server, token, tls, plaintext_token, timeout_s, resume_s)
+        self._channels = Channels(self._connection, grpc.aio)
 
     def predict(self, video: Location, **options: Unpack[Options]) -> AsyncPrediction:
         return AsyncPrediction(self, options, video)
@@ -223,19 +233,29 @@ class AsyncClient:
     ) -> float:
         message = viewers.cursors_message(viewers.load(cursors))
         request = pb.AddCursorsRequest(cursor_key=cursor_key, cursors=message)
-        return float((await self._ask(self._stub.AddCursors, request, stream_id)).time_s)
+        return float((await self._ask(self._channels.stub.AddCursors, request, stream_id)).time_s)
 
     async def models(self) -> list[Model]:
-        response = await self._ask(self._stub.ListModels, pb.ListModelsRequest())
+        response = await self._ask(self._channels.stub.ListModels, pb.ListModelsRequest())
         return [Model.from_message(model) for model in response.models]
 
     async def close(self) -> None:
-        await self._channel.close()
+        await asyncio.gather(*self._channels.close())
 
     async def _ask(self, method: Any, request: object, stream_id: str | None = None) -> Any:
         link = self._connection
-        with errors.converted(link.server):
-            return await method(request, timeout=link.timeout_s, metadata=link.metadata(stream_id))
+
+        async def once() -> Any:
+            with errors.converted(link.server):
+                return await method(
+                    request, timeout=link.timeout_s, metadata=link.metadata(stream_id)
+                )
+
+        for wait_s in REFUSED_WAITS_S:
+            with suppress(errors.Refused):
+                return await once()
+            await asyncio.sleep(wait_s)
+        return await once()
 
     async def __aenter__(self) -> Self:
         return self

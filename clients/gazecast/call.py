@@ -7,40 +7,35 @@ from typing import Any
 import grpc
 
 from gazecast import errors
-from gazecast.connection import Connection
-from gazecast.conversation import Conversation
+from gazecast.connection import Channels
+from gazecast.conversation import UNTAKEN, Conversation
 from gazecast.results import Saliency
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
+
+_MIND_EVERY_S = 0.25
 
 
 class Call:
-    """There is no thread that reads: whoever waits for an answer reads the next message."""
+    """Whoever waits for an answer reads the next message, which saves a change of threads."""
 
-    def __init__(
-        self, stub: SaliencyServiceStub, connection: Connection, talk: Conversation
-    ) -> None:
-        self.talk, self._server = talk, connection.server
+    def __init__(self, channels: Channels, talk: Conversation) -> None:
+        self.talk, self._channels = talk, channels
         self._lock = threading.RLock()
         self._changed, self._sendable = (threading.Condition(self._lock) for _ in range(2))
-        self._reading = False
-        metadata = connection.metadata(talk.stream_id)
-        self._responses: Any = stub.Predict(self._requests(), metadata=metadata)
-        timer = threading.Timer(
-            connection.timeout_s or 1e6, lambda: self.close(connection.too_slow())
-        )
-        timer.daemon = True
-        timer.start()
+        self._over = threading.Event()
+        self._reading, self._calls = False, 0
+        self._own_channel: Any = None
+        self._dial(channels.stub)
         try:
             with self._lock:
                 self._wait(lambda: talk.model is not None, read=True)
             if talk.model is None:
-                raise talk.error or errors.Unavailable(f"{self._server} ended the call at once.")
+                server = channels.connection.server
+                raise talk.error or errors.Unavailable(f"{server} ended the call at once.")
         except BaseException:
             self.close()
             raise
-        finally:
-            timer.cancel()
+        threading.Thread(target=self._mind, name="gazecast-mind", daemon=True).start()
 
     def send(self, item: pb.Packet | pb.RawFrame | pb.PredictRequest, *, read: bool = True) -> None:
         """read: make room by reading answers. Without it, only a receiver makes room."""
@@ -67,48 +62,88 @@ class Call:
 
     def close(self, error: BaseException | None = None) -> None:
         with self._lock:
-            self._end(error or errors.Error("The stream was closed."))
-        self._responses.cancel()
+            self.talk.end(error or errors.Error("The stream was closed."))
+            self._hang_up()
 
-    def _requests(self) -> Iterator[pb.PredictRequest]:
+    def _dial(self, stub: Any) -> None:
+        link = self._channels.connection
+        requests = self._requests(self._calls)
+        self._responses = stub.Predict(requests, metadata=link.metadata(self.talk.stream_id))
+        self._timer = threading.Timer(link.timeout_s or 1e6, self._responses.cancel)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _hang_up(self) -> None:
+        self._calls += 1
+        self._timer.cancel()
+        self._responses.cancel()
+        if self._own_channel:
+            self._own_channel.close()
+        self._sendable.notify_all()
+        self._changed.notify_all()
+        if self.talk.over:
+            self._over.set()
+
+    def _requests(self, call: int) -> Iterator[pb.PredictRequest]:
         """gRPC runs this on a thread of its own."""
         request: pb.PredictRequest | None = self.talk.first_request
         while request is not None:
             yield request
             with self._lock:
-                self._sendable.wait_for(lambda: self.talk.has_request)
-                request = self.talk.next_request()
+                self._sendable.wait_for(lambda: self.talk.has_request or call != self._calls)
+                request = self.talk.next_request() if call == self._calls else None
                 self._changed.notify_all()
+
+    def _mind(self) -> None:
+        """Reads now and then, so that a stream whose caller is idle can still move."""
+        while not self._over.wait(_MIND_EVERY_S):
+            with self._lock:
+                if not (self._reading or self.talk.over) and len(self.talk.answers) < UNTAKEN:
+                    self._read()
 
     def _wait(self, ready: Callable[[], bool], read: bool) -> None:
         talk = self.talk
         while not (ready() or talk.over):
-            # While a request can go, sending it is what makes room.
-            if not read or self._reading or (not talk.has_room and talk.has_request):
+            if not read or self._reading:
                 self._changed.wait()
-            else:
+            # While a request can go, sending it is what makes room, unless the call has broken.
+            elif (
+                talk.has_room
+                or not talk.has_request
+                or not (self._changed.wait(0.2) or self._reading)
+            ):
                 self._read()
 
     def _read(self) -> None:
-        response, error = None, None
         self._reading = True
-        self._lock.release()
         try:
-            response = next(self._responses, None)
-        except grpc.RpcError as fault:
-            error = errors.convert(fault, self._server)
-        finally:
-            self._lock.acquire()
-            self._reading = False
-            self._changed.notify_all()
-        if response is None:
-            self._end(error)
-        else:
+            if (response := self._next_response()) is None:
+                return self._ended(None)
             self.talk.absorb(response)
+            self._timer.cancel()
             if self.talk.has_request:
                 self._sendable.notify()
+        except (grpc.RpcError, errors.Error) as fault:
+            self._ended(errors.convert(fault, self._channels.connection.server))
+        finally:
+            self._reading = False
+            self._changed.notify_all()
 
-    def _end(self, error: BaseException | None) -> None:
-        self.talk.end(error)
-        self._sendable.notify()
-        self._changed.notify_all()
+    def _next_response(self) -> pb.PredictResponse | None:
+        self._lock.release()
+        try:
+            return next(self._responses, None)
+        finally:
+            self._lock.acquire()
+
+    def _ended(self, error: BaseException | None) -> None:
+        if self._timer.finished.is_set() and not self.talk.accepted:
+            error = self._channels.connection.too_slow()
+        wait_s = self.talk.interrupted(self._channels.reason(error))
+        self._hang_up()
+        if wait_s is not None and not self._changed.wait_for(lambda: self.talk.over, wait_s):
+            try:
+                self._own_channel, stub = self._channels.another()
+                self._dial(stub)
+            except errors.Error as refusal:
+                self.close(refusal)

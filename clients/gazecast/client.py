@@ -1,24 +1,32 @@
 """The client for threads."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import grpc
 from numpy.typing import ArrayLike
 
 from gazecast import errors, inputs, viewers
 from gazecast.call import Call
-from gazecast.connection import DEFAULT_SERVER, DEFAULT_TIMEOUT_S, Connection, Tls
+from gazecast.connection import (
+    DEFAULT_RESUME_S,
+    DEFAULT_SERVER,
+    DEFAULT_TIMEOUT_S,
+    REFUSED_WAITS_S,
+    Channels,
+    Connection,
+    Tls,
+)
 from gazecast.conversation import Conversation, Options
 from gazecast.inputs import P, PictureLike
 from gazecast.results import Model, Saliency
 from gazecast_media.source import Location, Source
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 
 class _Running:
@@ -126,6 +134,7 @@ class Client:
     """A connection to a server. One client serves any number of threads and streams.
 
     timeout_s: for a stream to be accepted, and for each other call.
+    resume_s: how long a stream whose server has gone looks for another at the same address.
     plaintext_token: send the token to another machine even without TLS.
     """
 
@@ -137,17 +146,19 @@ class Client:
         tls: Tls | None = None,
         plaintext_token: bool = False,
         timeout_s: float | None = DEFAULT_TIMEOUT_S,
+        resume_s: float = DEFAULT_RESUME_S,
     ) -> None:
-        self._connection = Connection(server, token, tls, plaintext_token, timeout_s)
-        self._channel = self._connection.open(grpc)
-        self._stub = SaliencyServiceStub(self._channel)
+        self._connection = Connection(server, token, tls, plaintext_token, timeout_s, resume_s)
+        self._channels = Channels(self._connection, grpc)
 
     def predict(self, video: Location, **options: Unpack[Options]) -> Prediction:
         """The maps of a file, an image, an open binary file, "-" for standard input, or a URL."""
         with errors.converted(), ExitStack() as failure:
             source = failure.enter_context(Source(video))
-            talk = Conversation(inputs.open_packets(source), options, source)
-            prediction = Prediction(Call(self._stub, self._connection, talk), source)
+            talk = Conversation(
+                inputs.open_packets(source), options, self._connection.resume_s, source
+            )
+            prediction = Prediction(Call(self._channels, talk), source)
             failure.pop_all()
         return prediction
 
@@ -160,30 +171,35 @@ class Client:
         **options: Unpack[Options],
     ) -> Stream:
         """frame_rate: for frames with no time (default: 25). still: all cursors count at once."""
-        talk = Conversation(inputs.open_raw(frame_rate, still), options)
-        return Stream(Call(self._stub, self._connection, talk), pixel_aspect)
+        talk = Conversation(inputs.open_raw(frame_rate, still), options, self._connection.resume_s)
+        return Stream(Call(self._channels, talk), pixel_aspect)
 
     def add_cursors(self, stream_id: str, cursor_key: str, cursors: viewers.CursorsLike) -> float:
         """Add cursors to another party's stream. Returns the time of its newest frame."""
         message = viewers.cursors_message(viewers.load(cursors))
-        request, link = (
-            pb.AddCursorsRequest(cursor_key=cursor_key, cursors=message),
-            self._connection,
-        )
-        with errors.converted(link.server):
-            return self._stub.AddCursors(request, link.timeout_s, link.metadata(stream_id)).time_s
+        request = pb.AddCursorsRequest(cursor_key=cursor_key, cursors=message)
+        return float(self._ask(self._channels.stub.AddCursors, request, stream_id).time_s)
 
     def models(self) -> list[Model]:
         """Those that the server has loaded. The first is its default."""
-        link = self._connection
-        with errors.converted(link.server):
-            response = self._stub.ListModels(
-                pb.ListModelsRequest(), link.timeout_s, link.metadata()
-            )
+        response = self._ask(self._channels.stub.ListModels, pb.ListModelsRequest())
         return [Model.from_message(model) for model in response.models]
 
     def close(self) -> None:
-        self._channel.close()
+        self._channels.close()
+
+    def _ask(self, method: Any, request: object, stream_id: str | None = None) -> Any:
+        link = self._connection
+
+        def once() -> Any:
+            with errors.converted(link.server):
+                return method(request, timeout=link.timeout_s, metadata=link.metadata(stream_id))
+
+        for wait_s in REFUSED_WAITS_S:
+            with suppress(errors.Refused):
+                return once()
+            time.sleep(wait_s)
+        return once()
 
     def __enter__(self) -> Self:
         return self

@@ -2,17 +2,21 @@
 
 import os
 import re
+import weakref
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import grpc
 
-from gazecast.errors import InvalidInput, Timeout
-from gazecast_proto import STREAM_ID_KEY, is_local
+from gazecast.errors import Error, InvalidInput, Timeout
+from gazecast_proto import IN_BAND, STREAM_ID_KEY, is_local
+from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 DEFAULT_SERVER = "127.0.0.1:50051"
-DEFAULT_TIMEOUT_S = 30.0
+DEFAULT_TIMEOUT_S = DEFAULT_RESUME_S = 30.0
+REFUSED_WAITS_S = (0.05, 0.1, 0.2, 0.4, 0.8)
+"""Between tries while a proxy learns that a server is draining, or where a stream has gone."""
 
 File = str | os.PathLike[str]
 
@@ -45,6 +49,7 @@ class Connection:
     tls: Tls | None
     plaintext_token: bool
     timeout_s: float | None
+    resume_s: float
 
     def open(self, library: Any) -> Any:
         """A channel of `grpc` or of `grpc.aio`."""
@@ -81,8 +86,35 @@ class Connection:
         pairs = (
             ("authorization", self.token and f"Bearer {self.token}"),
             (STREAM_ID_KEY, stream_id),
+            IN_BAND,
         )
         return tuple((key, value) for key, value in pairs if value)
 
     def too_slow(self) -> Timeout:
         return Timeout(f"{self.server} did not accept the stream within {self.timeout_s:g} s.")
+
+
+class Channels:
+    """A client's own channel, and those of its streams that have moved. library: as in `open`."""
+
+    def __init__(self, connection: Connection, library: Any) -> None:
+        self.connection, self._library, self.closed = connection, library, False
+        self._all: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._first, self.stub = self.another()
+
+    def another(self) -> tuple[Any, Any]:
+        """A new connection, which a balancer of connections can send to another server."""
+        if self.closed:
+            raise Error("The client was closed.")
+        channel = self.connection.open(self._library)
+        self._all.add(channel)
+        return channel, SaliencyServiceStub(channel)
+
+    def reason(self, error: BaseException | None) -> BaseException | None:
+        """Why a call ended. One that its own client closed must not look for another server."""
+        return Error("The client was closed.") if error and self.closed else error
+
+    def close(self) -> list[Any]:
+        """Returns what each channel's `close` does, which asyncio's callers await."""
+        self.closed = True
+        return [channel.close() for channel in list(self._all)]

@@ -43,7 +43,7 @@ class Follower:
                     self._idle.wait(_PATIENCE * frame_s)
                 stale = frame.time_s - self._newest_s > max(_STALE_S, 2 * frame_s)
                 if stale and not lost:
-                    cause = self._cause or "The server is late."
+                    cause = self._cause or "The server is late or lost."
                     progress.tell(f"gazecast: warning: {cause} Encoding goes on without maps.")
                 elif lost and not stale:
                     progress.tell("gazecast: The maps are back.")

@@ -156,7 +156,7 @@ def server(args: argparse.Namespace, streams: int = 4) -> Iterator[dict[str, Any
     settings = Settings(threads=args.threads, max_streams=streams, idle_timeout_s=1e9)
     with local_server(replace(settings, model=(args.model,)) if args.model else settings) as local:
         # A large model may take minutes to compile, and this server cannot go missing.
-        yield {"server": local.address, "token": local.token, "timeout_s": None}
+        yield {"server": local.address, "token": local.token, "timeout_s": None, "resume_s": 0}
 
 
 def stream_options(args: argparse.Namespace) -> dict[str, Any]:

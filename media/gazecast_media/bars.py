@@ -10,7 +10,7 @@ Bars = tuple[float, float]
 NO_BARS: Bars = (0.0, 0.0)
 
 _DARK = 24
-_THINNEST, _THICKEST = 0.025, 0.4
+_THINNEST, THICKEST = 0.025, 0.4
 _SAME = 0.015
 _CHECK_EVERY_S = 0.25
 _STEADY_CHECKS = 4
@@ -33,7 +33,7 @@ def _bar(lit: NDArray[np.float64]) -> float | None:
         return 0.0
     # A lit thing on a black ground begins by degrees.
     edge = max(lit[count : count + 3].max(), lit[::-1][count : count + 3].max())
-    if count > _THICKEST * len(lit) or edge < 0.6 * lit.max():
+    if count > THICKEST * len(lit) or edge < 0.6 * lit.max():
         return None
     return (count + 0.5) / len(lit)
 

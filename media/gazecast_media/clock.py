@@ -10,17 +10,21 @@ _JITTER_S = 1.0
 
 @dataclass(slots=True)
 class Clock:
-    """frame_s: how long a frame lasts when nothing else says. It follows the timestamps."""
+    """frame_s: how long a frame lasts when nothing else says. It follows the timestamps.
+
+    start_s: the first frame's time.
+    """
 
     frame_s: float = DEFAULT_FRAME_S
     time_s: float | None = None
     origin_s: float | None = None
     stalls: int = 0
+    start_s: float = 0.0
 
     def tick(self, stamp_s: float | None, duration_s: float = 0.0) -> float:
         """The next frame's seconds from the first, given its timestamp and its own duration."""
         last_s = self.time_s
-        time_s = expected_s = 0.0 if last_s is None else last_s + self.frame_s
+        time_s = expected_s = self.start_s if last_s is None else last_s + self.frame_s
         if stamp_s is not None:
             step_s = None
             if last_s is not None and self.origin_s is not None:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-_ROWS, _COLUMNS = 24, 40
+THUMBNAIL = _ROWS, _COLUMNS = 24, 40
 _LEAST_CHANGE = 8.0
 """The mean change of luma below which nothing has happened."""
 _SURGE = 2.2

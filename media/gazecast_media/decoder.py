@@ -20,18 +20,22 @@ from gazecast_media.geometry import Geometry
 _REORDER_LIMIT = 128
 """A packet that has given no frame after so many more never will."""
 
-_Decoded = tuple[av.VideoFrame, int | None, int]
-"""A picture, its timestamp and its duration."""
+_Decoded = tuple[av.VideoFrame, int | None, int, int]
+"""A picture, its timestamp, its duration and its packet's number."""
 
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """video: None for a frame that was passed over. time_s: from the first frame."""
+    """video: None for a frame that was passed over. time_s: from the first frame.
+
+    number: the place of its packet among those that the decoder was given.
+    """
 
     video: av.VideoFrame | None
     geometry: Geometry
     time_s: float
     pts: int | None
+    number: int = 0
 
 
 def side_data(video: av.VideoFrame, kind: str) -> SideData | None:
@@ -67,6 +71,7 @@ class Presenter:
         video: av.VideoFrame | None,
         pts: int | None,
         duration: int = 0,
+        number: int = 0,
         pixel_aspect: Fraction | None = None,
     ) -> Frame:
         given = self._presentation
@@ -86,7 +91,8 @@ class Presenter:
             if given.colour.full_range:
                 video.color_range = ColorRange.JPEG
         stamp_s = None if pts is None else pts * self._unit_s
-        return Frame(video, self._geometry, self.clock.tick(stamp_s, duration * self._unit_s), pts)
+        time_s = self.clock.tick(stamp_s, duration * self._unit_s)
+        return Frame(video, self._geometry, time_s, pts, number)
 
 
 class Decoder:
@@ -116,13 +122,14 @@ class Decoder:
         self._max_pixels = max_pixels
         self._context = _open(coding, threads, max_pixels, hardware)
         self._waiting: dict[int, tuple[int | None, int, bool]] = {}
-        self._passed: list[int] | None = None
+        self._passed: list[tuple[int, int]] | None = None
         self._rate_unknown = presentation.frame_rate is None
-        self._sent = 0
+        self._number = -1
         self._started = False
 
     def decode(self, packet: Packet, *, hurry: bool = False) -> list[Frame]:
         """hurry: decode nothing until the next keyframe, and give frames without pictures."""
+        self._number += 1
         if not packet.data:
             return []
         if hurry or (self._passed is not None and not packet.keyframe):
@@ -131,10 +138,9 @@ class Decoder:
         coded: av.Packet[Any] = av.Packet(len(packet.data))  # With the padding that FFmpeg needs.
         coded.update(packet.data)
         # A decoder passes `pts` through untouched, so a number there finds the packet again.
-        coded.pts, coded.dts, coded.is_keyframe = self._sent, packet.dts, packet.keyframe
-        self._waiting[self._sent] = packet.pts, packet.duration, packet.discard
-        self._waiting.pop(self._sent - _REORDER_LIMIT, None)
-        self._sent += 1
+        coded.pts, coded.dts, coded.is_keyframe = self._number, packet.dts, packet.keyframe
+        self._waiting[self._number] = packet.pts, packet.duration, packet.discard
+        self._waiting.pop(self._number - _REORDER_LIMIT, None)
         return passed + self._present(self._run(coded))
 
     def flush(self) -> list[Frame]:
@@ -142,20 +148,20 @@ class Decoder:
         if (passed := self._passed) is None:
             return self._present(self._drain())
         self._passed = None
-        return [self.presenter.present(None, pts) for pts in passed]
+        return [self.presenter.present(None, pts, 0, number) for pts, number in passed]
 
     def _pass_over(self, packet: Packet) -> list[Frame]:
-        stamps = [] if packet.discard else [packet.pts]
+        stamps = [] if packet.discard else [(packet.pts, self._number)]
         if self._passed is None:
             # A frame that the decoder holds may be shown after packets that have not come yet.
-            self._passed, stamps = [], [pts for _, pts, _ in self._drain()] + stamps
-        waiting = sorted(self._passed + [pts for pts in stamps if pts is not None])
+            self._passed, stamps = [], [(pts, n) for _, pts, _, n in self._drain()] + stamps
+        waiting = sorted(self._passed + [(pts, n) for pts, n in stamps if pts is not None])
         # No later packet is shown before this one is decoded.
-        shown = 0 if packet.dts is None else bisect.bisect(waiting, packet.dts)
+        shown = 0 if packet.dts is None else bisect.bisect(waiting, (packet.dts + 1,))
         due = max(shown, len(waiting) - (2 if packet.dts is None else 16))
         self._passed = waiting[due:]
-        untimed = [None] * stamps.count(None)
-        return [self.presenter.present(None, pts) for pts in (*untimed, *waiting[:due])]
+        untimed = [stamp for stamp in stamps if stamp[0] is None]
+        return [self.presenter.present(None, pts, 0, n) for pts, n in (*untimed, *waiting[:due])]
 
     def _drain(self) -> list[_Decoded]:
         decoded = self._run(None)
@@ -180,16 +186,22 @@ class Decoder:
         for video in videos:
             self._started = True
             self.damaged += video.is_corrupt
-            number = -1 if video.pts is None else video.pts
+            number = self._number if video.pts is None else video.pts
             pts, duration, discard = self._waiting.pop(number, (None, 0, False))
             if not discard:
-                decoded.append((video, video.dts if pts is None else pts, duration))
+                decoded.append((video, video.dts if pts is None else pts, duration, number))
         return decoded
 
     def _present(self, decoded: list[_Decoded]) -> list[Frame]:
         if not decoded:
             return []
-        if self._rate_unknown and (rate := self._context.framerate) and 0 < rate <= 1000:
+        resumed = self.presenter.clock.time_s is not None
+        if (
+            self._rate_unknown
+            and not resumed
+            and (rate := self._context.framerate)
+            and 0 < rate <= 1000
+        ):
             self.presenter.clock.frame_s = 1 / float(rate)
         self._rate_unknown = False
         aspect = self._context.sample_aspect_ratio

@@ -164,6 +164,8 @@ class PredictResponse(_message.Message):
     FRAMES_FIELD_NUMBER: _builtins.int
     INPUTS_DONE_FIELD_NUMBER: _builtins.int
     DAMAGED_PACKETS_FIELD_NUMBER: _builtins.int
+    HANDOVER_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     inputs_done: _builtins.int
     """How many inputs the server has finished with so far. A decoder may hold a frame back until
     later packets come, so count what is in flight with this and not with `frames`.
@@ -178,6 +180,18 @@ class PredictResponse(_message.Message):
     def frames(self) -> _containers.RepeatedCompositeFieldContainer[Global___Saliency]:
         """The next frames' answers. May be empty when only the counts below have moved."""
 
+    @_builtins.property
+    def handover(self) -> Global___Handover:
+        """In the last message of a `movable` stream on a server that is shutting down. Inputs that
+        have no answer will get none here. Cancel the call, which tells the server that you have it.
+        """
+
+    @_builtins.property
+    def failure(self) -> Global___Failure:
+        """Only on a call with the metadata `gazecast-failures: in-band`, as its last message, which may
+        also be its first. Cancel the call when you have it.
+        """
+
     def __init__(
         self,
         *,
@@ -185,14 +199,44 @@ class PredictResponse(_message.Message):
         frames: _abc.Iterable[Global___Saliency] | None = ...,
         inputs_done: _builtins.int = ...,
         damaged_packets: _builtins.int = ...,
+        handover: Global___Handover | None = ...,
+        failure: Global___Failure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "failure", b"failure", "handover", b"handover"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "damaged_packets", b"damaged_packets", "frames", b"frames", "inputs_done", b"inputs_done"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "damaged_packets", b"damaged_packets", "failure", b"failure", "frames", b"frames", "handover", b"handover", "inputs_done", b"inputs_done"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PredictResponse: _TypeAlias = PredictResponse  # noqa: Y015
+
+@_typing.final
+class Failure(_message.Message):
+    """The status that a call is about to end with. HAProxy resets a call that fails while its client
+    is still sending, and some gRPC libraries, Python's among them, then lose the status itself.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    code: _builtins.int
+    """The gRPC status code."""
+    message: _builtins.str
+    """One sentence that names the cause."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.int = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Failure: _TypeAlias = Failure  # noqa: Y015
 
 @_typing.final
 class Open(_message.Message):
@@ -209,6 +253,8 @@ class Open(_message.Message):
     CURSOR_KEY_FIELD_NUMBER: _builtins.int
     HOLD_S_FIELD_NUMBER: _builtins.int
     STILL_FIELD_NUMBER: _builtins.int
+    MOVABLE_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """One of the names from ListModels. Empty for the server's first model."""
     mode: Global___Mode.ValueType
@@ -221,6 +267,8 @@ class Open(_message.Message):
     """
     still: _builtins.bool
     """The video is a still image: every cursor sample counts, whatever its time."""
+    movable: _builtins.bool
+    """The client can carry on elsewhere with a Handover. Only for `packets` and `raw`."""
     @_builtins.property
     def map(self) -> Global___MapFormat:
         """The maps to answer with."""
@@ -237,6 +285,10 @@ class Open(_message.Message):
     def raw(self) -> Global___RawInput:
         """As uncompressed frames."""
 
+    @_builtins.property
+    def resume(self) -> Global___Resume:
+        """Carries on a stream that another call began. Only for `packets` and `raw`."""
+
     def __init__(
         self,
         *,
@@ -249,16 +301,135 @@ class Open(_message.Message):
         cursor_key: _builtins.str = ...,
         hold_s: _builtins.float = ...,
         still: _builtins.bool = ...,
+        movable: _builtins.bool = ...,
+        resume: Global___Resume | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "input", b"input", "map", b"map", "packets", b"packets", "raw", b"raw"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "input", b"input", "map", b"map", "packets", b"packets", "raw", b"raw", "resume", b"resume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "cursor_key", b"cursor_key", "hold_s", b"hold_s", "input", b"input", "map", b"map", "mode", b"mode", "model", b"model", "packets", b"packets", "raw", b"raw", "still", b"still"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["container", b"container", "cursor_key", b"cursor_key", "hold_s", b"hold_s", "input", b"input", "map", b"map", "mode", b"mode", "model", b"model", "movable", b"movable", "packets", b"packets", "raw", b"raw", "resume", b"resume", "still", b"still"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["container", "packets", "raw"]  # noqa: Y015
     _WhichOneofArgType_input: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_input) -> _WhichOneofReturnType_input | None: ...
 
 Global___Open: _TypeAlias = Open  # noqa: Y015
+
+@_typing.final
+class Resume(_message.Message):
+    """A decoder's state cannot move, so send the packets again from the last keyframe that was
+    answered, with `discard` set on those that need no answer. Give the map's width and height, and
+    count frames yourself: `Saliency.index` and `Saliency.input` begin at 0 on every call.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_S_FIELD_NUMBER: _builtins.int
+    HANDOVER_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    """Without a handover: the `Saliency.time_s` of the first frame to be answered. Begin at one that
+    `looked`, a second or two before the last answer, and the maps will be nearly as they were.
+    """
+    @_builtins.property
+    def handover(self) -> Global___Handover:
+        """With it, the stream goes on from the frame after the last answer, with the same maps. A server
+        whose model has other weights refuses it with FAILED_PRECONDITION.
+        """
+
+    def __init__(
+        self,
+        *,
+        time_s: _builtins.float = ...,
+        handover: Global___Handover | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["handover", b"handover"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handover", b"handover", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Resume: _TypeAlias = Resume  # noqa: Y015
+
+@_typing.final
+class Handover(_message.Message):
+    """All that a server holds of a stream, apart from its decoder. Pass it on as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class NumbersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REQUESTS_TAKEN_FIELD_NUMBER: _builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    THUMBNAIL_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    CURSORS_FIELD_NUMBER: _builtins.int
+    PRIORS_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    requests_taken: _builtins.int
+    """How many of the call's requests the server took. Send later ones' cursors and priors again."""
+    model_digest: _builtins.str
+    """Identifies the model's weights."""
+    features: _builtins.bytes
+    """The backbone's last output, as little-endian floats. Empty if the model is to start afresh."""
+    state: _builtins.bytes
+    """The recurrent state, likewise."""
+    thumbnail: _builtins.bytes
+    """The last picture, as the search for cuts keeps it."""
+    @_builtins.property
+    def numbers(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The numbers of the clock, the cuts, the bars and the model's schedule, by name."""
+
+    @_builtins.property
+    def cursors(self) -> Global___Cursors:
+        """The cursors that count now or are still to come."""
+
+    @_builtins.property
+    def priors(self) -> _containers.RepeatedCompositeFieldContainer[Global___PriorMap]:
+        """The priors, likewise."""
+
+    @_builtins.property
+    def last(self) -> Global___Saliency:
+        """The last answer, which a flash repeats."""
+
+    def __init__(
+        self,
+        *,
+        requests_taken: _builtins.int = ...,
+        model_digest: _builtins.str = ...,
+        features: _builtins.bytes = ...,
+        state: _builtins.bytes = ...,
+        thumbnail: _builtins.bytes = ...,
+        numbers: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        cursors: Global___Cursors | None = ...,
+        priors: _abc.Iterable[Global___PriorMap] | None = ...,
+        last: Global___Saliency | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cursors", b"cursors", "last", b"last"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursors", b"cursors", "features", b"features", "last", b"last", "model_digest", b"model_digest", "numbers", b"numbers", "priors", b"priors", "requests_taken", b"requests_taken", "state", b"state", "thumbnail", b"thumbnail"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Handover: _TypeAlias = Handover  # noqa: Y015
 
 @_typing.final
 class MapFormat(_message.Message):
@@ -534,7 +705,7 @@ class Packet(_message.Message):
     keyframe: _builtins.bool
     """Decoding can start here. A live stream that has fallen behind waits for such a packet."""
     discard: _builtins.bool
-    """Decode it but do not answer it: an edit list leaves it out."""
+    """Decode it but do not answer it: an edit list leaves it out, or it has been answered."""
     def __init__(
         self,
         *,
@@ -793,6 +964,8 @@ class Saliency(_message.Message):
     SERVER_S_FIELD_NUMBER: _builtins.int
     DECODE_S_FIELD_NUMBER: _builtins.int
     MODEL_S_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    LOOKED_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """The frame's place among the stream's answers, from 0."""
     time_s: _builtins.float
@@ -821,6 +994,10 @@ class Saliency(_message.Message):
     """The part of `server_s` spent decoding and shrinking."""
     model_s: _builtins.float
     """The part of `server_s` spent in the model, for the whole batch that the frame was in."""
+    input: _builtins.int
+    """The place of the frame's packet or raw frame among the call's, from 0."""
+    looked: _builtins.bool
+    """The model's backbone ran on this frame. Between such frames only its recurrent part does."""
     @_builtins.property
     def time_base(self) -> Global___Rational:
         """The seconds in one unit of `pts`."""
@@ -853,10 +1030,12 @@ class Saliency(_message.Message):
         server_s: _builtins.float = ...,
         decode_s: _builtins.float = ...,
         model_s: _builtins.float = ...,
+        input: _builtins.int = ...,
+        looked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_pts", b"_pts", "content", b"content", "display_size", b"display_size", "pts", b"pts", "time_base", b"time_base"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pts", b"_pts", "content", b"content", "cut", b"cut", "decode_s", b"decode_s", "display_size", b"display_size", "height", b"height", "index", b"index", "map", b"map", "model_s", b"model_s", "pts", b"pts", "scale", b"scale", "server_s", b"server_s", "skipped", b"skipped", "time_base", b"time_base", "time_s", b"time_s", "type", b"type", "viewers", b"viewers", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pts", b"_pts", "content", b"content", "cut", b"cut", "decode_s", b"decode_s", "display_size", b"display_size", "height", b"height", "index", b"index", "input", b"input", "looked", b"looked", "map", b"map", "model_s", b"model_s", "pts", b"pts", "scale", b"scale", "server_s", b"server_s", "skipped", b"skipped", "time_base", b"time_base", "time_s", b"time_s", "type", b"type", "viewers", b"viewers", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__pts: _TypeAlias = _typing.Literal["pts"]  # noqa: Y015
     _WhichOneofArgType__pts: _TypeAlias = _typing.Literal["_pts", b"_pts"]  # noqa: Y015

@@ -64,7 +64,8 @@ class SaliencyServiceServicer:
         DATA_LOSS if the video was cut short.
 
         The metadata `gazecast-stream-id` names the stream: 1 to 128 letters, digits and `._:-`.
-        Without it the server makes up an id.
+        Without it the server makes up an id. The response's metadata repeats it once the stream is
+        accepted, which tells a proxy where the stream is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,7 +73,8 @@ class SaliencyServiceServicer:
 
     def AddCursors(self, request, context):
         """Adds cursors to the running stream that the metadata `gazecast-stream-id` names.
-        Send all of your viewers in one call, up to a few dozen times a second.
+        Send all of your viewers in one call, up to a few dozen times a second. UNAVAILABLE means
+        that the stream is moving to another server: try again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -41,11 +41,13 @@ class SaliencyServiceStub:
     DATA_LOSS if the video was cut short.
 
     The metadata `gazecast-stream-id` names the stream: 1 to 128 letters, digits and `._:-`.
-    Without it the server makes up an id.
+    Without it the server makes up an id. The response's metadata repeats it once the stream is
+    accepted, which tells a proxy where the stream is.
     """
     AddCursors: _grpc.UnaryUnaryMultiCallable[_saliency_pb2.AddCursorsRequest, _saliency_pb2.AddCursorsResponse]
     """Adds cursors to the running stream that the metadata `gazecast-stream-id` names.
-    Send all of your viewers in one call, up to a few dozen times a second.
+    Send all of your viewers in one call, up to a few dozen times a second. UNAVAILABLE means
+    that the stream is moving to another server: try again.
     """
     ListModels: _grpc.UnaryUnaryMultiCallable[_saliency_pb2.ListModelsRequest, _saliency_pb2.ListModelsResponse]
     """The models that the server has loaded."""
@@ -63,11 +65,13 @@ class SaliencyServiceAsyncStub(SaliencyServiceStub):
     DATA_LOSS if the video was cut short.
 
     The metadata `gazecast-stream-id` names the stream: 1 to 128 letters, digits and `._:-`.
-    Without it the server makes up an id.
+    Without it the server makes up an id. The response's metadata repeats it once the stream is
+    accepted, which tells a proxy where the stream is.
     """
     AddCursors: _aio.UnaryUnaryMultiCallable[_saliency_pb2.AddCursorsRequest, _saliency_pb2.AddCursorsResponse]  # type: ignore[assignment]
     """Adds cursors to the running stream that the metadata `gazecast-stream-id` names.
-    Send all of your viewers in one call, up to a few dozen times a second.
+    Send all of your viewers in one call, up to a few dozen times a second. UNAVAILABLE means
+    that the stream is moving to another server: try again.
     """
     ListModels: _aio.UnaryUnaryMultiCallable[_saliency_pb2.ListModelsRequest, _saliency_pb2.ListModelsResponse]  # type: ignore[assignment]
     """The models that the server has loaded."""
@@ -88,7 +92,8 @@ class SaliencyServiceServicer(metaclass=_abc_1.ABCMeta):
         DATA_LOSS if the video was cut short.
 
         The metadata `gazecast-stream-id` names the stream: 1 to 128 letters, digits and `._:-`.
-        Without it the server makes up an id.
+        Without it the server makes up an id. The response's metadata repeats it once the stream is
+        accepted, which tells a proxy where the stream is.
         """
 
     @_abc_1.abstractmethod
@@ -98,7 +103,8 @@ class SaliencyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_saliency_pb2.AddCursorsResponse, _abc.Awaitable[_saliency_pb2.AddCursorsResponse]]:
         """Adds cursors to the running stream that the metadata `gazecast-stream-id` names.
-        Send all of your viewers in one call, up to a few dozen times a second.
+        Send all of your viewers in one call, up to a few dozen times a second. UNAVAILABLE means
+        that the stream is moving to another server: try again.
         """
 
     @_abc_1.abstractmethod

@@ -18,7 +18,7 @@ class Answers:
 
     def __init__(self, wanted: pb.MapFormat, settings: Settings) -> None:
         self._wanted, self._settings = wanted, settings
-        self._size: resample.Size | None = None
+        self.size: resample.Size | None = None
         self.count = 0
         self.last: pb.Saliency | None = None
 
@@ -28,12 +28,13 @@ class Answers:
         density: NDArray[np.float32],
         time_base: pb.Rational,
         viewers: int,
+        looked: bool,
         model_s: float,
     ) -> pb.Saliency:
         assert pending.sight
         x, y = bars = pending.sight.bars
-        self._size = self._size or self._settle(pending.frame.geometry.aspect, density)
-        cells = resample.to_whole(density, self._size, bars)
+        self.size = self.size or self._settle(pending.frame.geometry.aspect, density)
+        cells = resample.to_whole(density, self.size, bars)
         floats = self._wanted.type == pb.MAP_TYPE_FLOAT32
         if not floats:
             scaled = cells * (255 / cells.max())
@@ -42,14 +43,15 @@ class Answers:
         answer = pb.Saliency(
             time_base=time_base,
             map=cells.tobytes(),
-            height=self._size[0],
-            width=self._size[1],
+            height=self.size[0],
+            width=self.size[1],
             type=pb.MAP_TYPE_FLOAT32 if floats else pb.MAP_TYPE_UINT8,
             scale=1 / float(cells.sum(dtype=np.float32 if floats else np.uint32)),
             content=None
             if bars == NO_BARS
             else pb.Region(left=x, top=y, right=1 - x, bottom=1 - y),
             viewers=viewers,
+            looked=looked,
             model_s=model_s,
         )
         return self._stamp(answer, pending)
@@ -60,12 +62,12 @@ class Answers:
         answer = pb.Saliency()
         answer.CopyFrom(self.last)
         answer.ClearField("pts")
-        answer.skipped, answer.model_s = skipped, 0
+        answer.skipped, answer.looked, answer.model_s = skipped, False, 0
         return self._stamp(answer, pending)
 
     def _stamp(self, answer: pb.Saliency, pending: Pending) -> pb.Saliency:
         frame = pending.frame
-        answer.index, answer.time_s = self.count, frame.time_s
+        answer.index, answer.input, answer.time_s = self.count, frame.number, frame.time_s
         if frame.pts is not None:
             answer.pts = frame.pts
         answer.display_size.width, answer.display_size.height = frame.geometry.display_size

@@ -8,9 +8,9 @@ import grpc
 from grpc import StatusCode
 
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_server import errors, requests
+from gazecast_server import errors, handover, requests
 from gazecast_server.container import ContainerFeed
-from gazecast_server.errors import CallError, invalid
+from gazecast_server.errors import CallError, Moved, invalid
 from gazecast_server.intake import Input
 from gazecast_server.metrics import Metrics
 from gazecast_server.settings import Settings
@@ -34,9 +34,10 @@ class Call:
     ) -> None:
         self.stream, self._news, self._context = stream, news, context
         self._workers, self._settings, self._metrics = workers, settings, metrics
-        self._room = asyncio.Event()
+        self._room, self._ended = asyncio.Event(), asyncio.Event()
         self._feed: ContainerFeed | None = None
         self._active_s = self._topped_up_s = time.monotonic()
+        self._requests_taken = 0
         self._allowance = float(settings.max_cursor_rate)
 
     async def run(self, first: pb.PredictRequest) -> None:
@@ -83,13 +84,20 @@ class Call:
         self._allowance -= cost
 
     def end(self, error: CallError) -> None:
+        self._ended.set()
         with self._workers.changing(self.stream):
             self.stream.stop(error)
+
+    def move(self, by_s: float) -> None:
+        """Hand the stream over at its next keyframe, or by this time. Repeat until it has gone."""
+        with self._workers.changing(self.stream):
+            self.stream.move_by_s = by_s
 
     async def _read(self, message: Any) -> None:
         try:
             while message is not grpc.aio.EOF:
                 self._take(message)
+                self._requests_taken += 1
                 while not (self._feed or self.stream).has_room:
                     self._room.clear()
                     await self._room.wait()
@@ -141,7 +149,12 @@ class Call:
                 await self._context.write(response)
                 self._active_s = time.monotonic()
             if finished:
-                if error := stream.outcome():
+                if isinstance(error := stream.outcome(), Moved):
+                    state = handover.save(stream, self._requests_taken)
+                    await self._context.write(pb.PredictResponse(handover=state))
+                    # Until the client cancels: a proxy drops what it holds when a server goes.
+                    await self._ended.wait()
+                if error:
                     raise error
                 return
 

@@ -5,6 +5,7 @@ import math
 import threading
 from dataclasses import dataclass
 from itertools import count
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,6 +97,16 @@ class Crowd:
                 cells = (cells * viewers + given * weight) / (viewers + weight)
                 viewers, people = viewers + weight, people + math.ceil(ready.viewers)
         return Prior(cells, viewers, people) if viewers else Prior()
+
+    def contents(self) -> tuple[NDArray[np.void], list[ReadyMap]]:
+        """What `add` needs to make another crowd like this one."""
+        with self._lock:
+            samples = [
+                self._present,
+                *(each for *_, each in sorted(self._waiting, key=itemgetter(1))),
+            ]
+            maps = [self._map, *(each for *_, each in sorted(self._waiting_maps))]
+        return np.concatenate(samples, dtype=SAMPLE), list(filter(None, maps))
 
     def _wait(self, samples: NDArray[np.void], order: int) -> None:
         heapq.heappush(self._waiting, (float(samples["time_s"][0]), order, samples))

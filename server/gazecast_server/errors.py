@@ -17,6 +17,11 @@ class CallError(Exception):
         self.code = code
 
 
+class Moved(CallError):
+    def __init__(self) -> None:
+        super().__init__(StatusCode.UNAVAILABLE, "The server shut down: resume on another.")
+
+
 def invalid(message: str) -> CallError:
     return CallError(StatusCode.INVALID_ARGUMENT, message)
 

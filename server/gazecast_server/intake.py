@@ -40,10 +40,13 @@ class Intake:
 
     def __init__(self, manifest: Manifest, settings: Settings, threads: int) -> None:
         self._settings, self._threads = settings, threads
-        self._watcher = Watcher(manifest.sizes)
+        self.watcher = Watcher(manifest.sizes)
         self._decoder: Decoder | None = None
         self.presentation = Presentation()
         self.presenter = Presenter(self.presentation)
+        self._taken, self._keyframe = 0, -1
+        self.at_keyframe = False
+        """Whether the last input brought out a frame at which decoding can start."""
 
     def configure(self, coding: Coding | None, presentation: Presentation) -> None:
         self.presentation, self.presenter = presentation, Presenter(presentation)
@@ -66,13 +69,18 @@ class Intake:
         start_s = time.monotonic()
         waited_s = start_s - item.arrived_s
         late = late_s is not None and waited_s > late_s
-        pending = []
-        for frame in self._frames(item.content, late and waited_s > BEHIND_S):
+        pending, number = [], self._taken
+        if not isinstance(item.content, Packet) or item.content.keyframe:
+            self._keyframe = number
+        frames = self._frames(item.content, late and waited_s > BEHIND_S)
+        self._taken += 1
+        self.at_keyframe = any(frame.number == self._keyframe for frame in frames)
+        for frame in frames:
             sight = None
             if frame.video is not None and not late:
-                sight = self._watcher.see(frame.video, frame.geometry, frame.time_s)
+                sight = self.watcher.see(frame.video, frame.geometry, frame.time_s)
             now_s = time.monotonic()
-            bare = Frame(None, frame.geometry, frame.time_s, frame.pts)
+            bare = Frame(None, frame.geometry, frame.time_s, frame.pts, frame.number)
             pending.append(Pending(bare, sight, item.arrived_s, now_s - start_s))
             start_s = now_s
         return pending
@@ -90,6 +98,8 @@ class Intake:
         video = requests.raw_frame(message, self._settings)
         pts = message.pts if message.HasField("pts") else None
         if not message.HasField("display_size"):
-            return self.presenter.present(video, pts)
+            return self.presenter.present(video, pts, 0, self._taken)
         size = message.display_size.width, message.display_size.height
-        return replace(self.presenter.present(None, pts), video=video, geometry=Geometry(size))
+        return replace(
+            self.presenter.present(None, pts, 0, self._taken), video=video, geometry=Geometry(size)
+        )

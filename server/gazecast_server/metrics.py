@@ -1,6 +1,7 @@
-"""Prometheus metrics. No label takes a value that a client chooses."""
+"""The HTTP port: Prometheus metrics, and a page for proxies. No label is a client's to choose."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from grpc import StatusCode
 from prometheus_client import (
@@ -9,6 +10,7 @@ from prometheus_client import (
     Gauge,
     Histogram,
     ProcessCollector,
+    make_wsgi_app,
     start_http_server,
 )
 
@@ -25,6 +27,7 @@ class Metrics:
     def __init__(self, slots: Slots, models: Iterable[str]) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self._slots, self.failing, self.draining = slots, False, False
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(name, text, labels, "gazecast", registry=registry)
@@ -74,6 +77,14 @@ class Metrics:
         self._ended.labels(code.name).inc()
         self._damaged.inc(damaged_packets)
 
+    def _room(self) -> str:
+        """404 is how HAProxy is told to send no new streams, and to leave the others alone."""
+        if self.failing:
+            return "503 Failing"
+        if self.draining or self._slots.used >= self._slots.count:
+            return "404 Draining" if self.draining else "404 Full"
+        return "200 OK"
+
     def serve(self, host: str, port: int) -> tuple[int, Callable[[], None]]:
         """Returns the port, and the call that stops it."""
         try:
@@ -82,6 +93,15 @@ class Metrics:
             raise ServerError(
                 f"Cannot serve metrics on {host}:{port}: {error.strerror}."
             ) from error
+        scrape = make_wsgi_app(self.registry)
+
+        def route(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
+            if request["PATH_INFO"] != "/room":
+                return scrape(request, respond)
+            respond(status := self._room(), [("Content-Type", "text/plain")])
+            return [status.encode()]
+
+        server.set_app(route)
 
         def stop() -> None:
             server.shutdown()

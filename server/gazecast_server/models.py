@@ -1,22 +1,33 @@
 """The models that a server has loaded."""
 
+import hashlib
+import logging
 from dataclasses import dataclass
+from functools import cached_property
 
 from gazecast_models import catalog
 from gazecast_models.manifest import Manifest
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_server.backends import open_backend
+from gazecast_server.backends import cache, open_backend
 from gazecast_server.backends.base import Backend
 from gazecast_server.settings import ServerError, Settings
 
+log = logging.getLogger(__name__)
 
-@dataclass(slots=True, eq=False)
+
+@dataclass(eq=False)
 class Model:
     """busy: the backend's lanes that are in use."""
 
     manifest: Manifest
     backend: Backend
     busy: int = 0
+
+    @cached_property
+    def digest(self) -> str:
+        """The same wherever these weights are loaded, whatever the backend."""
+        hashes = (cache.file_hash(self.manifest.graph_path(g, "f16")) for g in ("look", "step"))
+        return hashlib.sha256(repr((*hashes, self.manifest.shapes)).encode()).hexdigest()[:32]
 
     def describe(self) -> pb.Model:
         shapes = self.manifest.shapes
@@ -41,5 +52,7 @@ def load(settings: Settings, *, warm: bool) -> dict[str, Model]:
         backend = open_backend(manifest, settings.backend, slots=slots, threads=threads)
         for shape in manifest.shapes if warm else ():
             backend.prepare(shape)
-        models[manifest.name] = Model(manifest, backend)
+        models[manifest.name] = model = Model(manifest, backend)
+        if warm:  # Now, since the files may be replaced while it runs.
+            log.info("Model loaded.", extra={"model": manifest.name, "digest": model.digest})
     return models

@@ -38,6 +38,8 @@ class Opening:
     cursor_key: bytes
     hold_s: float
     still: bool
+    movable: bool
+    resumed: bool
 
 
 def opening(message: pb.Open, settings: Settings) -> Opening:
@@ -50,6 +52,9 @@ def opening(message: pb.Open, settings: Settings) -> Opening:
         raise invalid("A `cursor_key` has 16 to 256 bytes, so that nobody can guess it.")
     if not 0 <= message.hold_s <= MAX_HOLD_S:
         raise invalid(f"`hold_s` is {message.hold_s:g}, and must be from 0 to {MAX_HOLD_S:g}.")
+    resumed = message.HasField("resume")
+    if kind == "container" and (message.movable or resumed):
+        raise invalid("A container cannot be `movable` or be resumed: send its packets.")
     _check_map(message.map, settings)
     coding, given = None, message.raw.presentation
     if kind == "packets":
@@ -65,7 +70,16 @@ def opening(message: pb.Open, settings: Settings) -> Opening:
         )
     live = message.mode == pb.MODE_LIVE
     return Opening(
-        kind, coding, _presentation(given), live, message.map, key, message.hold_s, message.still
+        kind,
+        coding,
+        _presentation(given),
+        live,
+        message.map,
+        key,
+        message.hold_s,
+        message.still,
+        message.movable,
+        resumed,
     )
 
 

@@ -5,9 +5,10 @@ import logging
 import secrets
 import signal
 import threading
+import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 
 import grpc
@@ -25,6 +26,9 @@ from gazecast_server.workers import Workers
 
 log = logging.getLogger(__name__)
 
+_KEYFRAME_WAIT_S = 2.0
+_LINGER_S = 1.0
+"""Cursors for a stream that has left are told to try again, until a proxy knows its new place."""
 _OPTIONS = {
     # With it, a second server would silently share the port.
     "grpc.so_reuseport": 0,
@@ -63,6 +67,7 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
     loop, status = asyncio.get_running_loop(), health.aio.HealthServicer()
 
     async def set_health(good: bool) -> None:
+        metrics.failing, metrics.draining = not good, service.draining
         good = good and not service.draining
         metrics.serving.set(good)
         states = health_pb2.HealthCheckResponse
@@ -111,8 +116,8 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
             yield Running(f"{host}:{port}", metrics_address, loaded)
         finally:
             service.draining = True
-            await set_health(False)
-            await _drain(service, settings.drain_s)
+            await set_health(not metrics.failing)
+            await _drain(service, settings)
             await server.stop(1.0 if settings.drain_s else None)
 
 
@@ -126,12 +131,18 @@ async def serve(settings: Settings) -> None:
         await stop.wait()
 
 
-async def _drain(service: Service, grace_s: float) -> None:
-    log.info("Draining.", extra={"streams": len(service.calls), "grace_s": grace_s})
-    with suppress(TimeoutError):
-        async with asyncio.timeout(grace_s):
-            while service.calls:
-                await asyncio.sleep(0.02)
+async def _drain(service: Service, settings: Settings) -> None:
+    log.info("Draining.", extra={"streams": len(service.calls), "grace_s": settings.drain_s})
+    start_s, latest_s = time.monotonic(), max(0, settings.drain_s - _KEYFRAME_WAIT_S - 1)
+    after_s = latest_s if settings.move_after_s is None else min(settings.move_after_s, latest_s)
+    by_s = start_s + min(after_s + _KEYFRAME_WAIT_S, settings.drain_s * 0.98)
+    while service.calls and (spent_s := time.monotonic() - start_s) < settings.drain_s:
+        for call in service.calls.values():
+            if call.stream.opening.movable and spent_s >= after_s:
+                call.move(by_s)
+        await asyncio.sleep(0.02)
+    if service.moved:
+        await asyncio.sleep(_LINGER_S)
     for call in service.calls.values():
         call.end(CallError(grpc.StatusCode.UNAVAILABLE, "The server shut down: use another."))
 

@@ -6,17 +6,18 @@ import logging
 import re
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import grpc
 from grpc import StatusCode
 
-from gazecast_proto import STREAM_ID_KEY
+from gazecast_proto import IN_BAND, STREAM_ID_KEY
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_server import errors, requests
+from gazecast_server import errors, handover, requests
 from gazecast_server.call import Call, Context
-from gazecast_server.errors import CallError, invalid
+from gazecast_server.errors import CallError, Moved, invalid
 from gazecast_server.metrics import Metrics
 from gazecast_server.models import Model
 from gazecast_server.security import Tokens
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _STREAM_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
 _OPEN_TIMEOUT_S = 30.0
+_FAILURE_WAIT_S = 2.0
 
 
 class Service:
@@ -38,9 +40,11 @@ class Service:
         self._metrics, self._tokens = metrics, Tokens(settings)
         self.calls: dict[str, Call] = {}
         self.draining = False
+        self.moved: dict[str, bytes] = {}
+        """The cursor keys of the streams that have been handed over."""
 
     async def Predict(self, _: Any, context: Context) -> None:
-        async with self._answering(context) as name:
+        async with self._answering(context, streaming=True) as name:
             name = name or secrets.token_hex(8)
             first = await self._first_message(context)
             call, accepted = self._admit(name, first.open, context)
@@ -48,6 +52,7 @@ class Service:
             about = {"stream": name, "model": accepted.model.name, "peer": context.peer()}
             log.info("Stream opened.", extra=about | {"input": stream.opening.input})
             try:
+                await context.send_initial_metadata([(STREAM_ID_KEY, name)])
                 await context.write(pb.PredictResponse(accepted=accepted))
                 await call.run(first)
                 outcome = StatusCode.OK
@@ -57,16 +62,21 @@ class Service:
             finally:
                 self._workers.close(stream)
                 del self.calls[name]
+                if isinstance(stream.error, Moved):
+                    self.moved[name], outcome = stream.opening.cursor_key, stream.error.code
                 self._metrics.ended(outcome, stream.intake.damaged)
                 facts = {"status": outcome.name, "frames": stream.answers.count}
+                facts["moved"] = name in self.moved
                 log.info("Stream ended.", extra=about | facts)
 
     async def AddCursors(self, request: pb.AddCursorsRequest, context: Context) -> Any:
         async with self._answering(context) as name:
             call, shown = self.calls.get(name), request.cursor_key.encode()
-            key = call.stream.opening.cursor_key if call else b""
-            if not (hmac.compare_digest(key, shown) and key and call):
+            key = call.stream.opening.cursor_key if call else self.moved.get(name, b"")
+            if not (hmac.compare_digest(key, shown) and key):
                 raise CallError(StatusCode.NOT_FOUND, "No running stream has this id and key.")
+            if call is None or isinstance(call.stream.error, Moved):
+                raise CallError(StatusCode.UNAVAILABLE, "The stream is moving: try again.")
             call.meter_cursors(request)
             call.add_cursors(request)
             return pb.AddCursorsResponse(time_s=call.stream.intake.presenter.clock.time_s or 0)
@@ -81,7 +91,7 @@ class Service:
             return pb.ListModelsResponse(models=models, server_version=release)
 
     @asynccontextmanager
-    async def _answering(self, context: Context) -> AsyncIterator[str]:
+    async def _answering(self, context: Context, streaming: bool = False) -> AsyncIterator[str]:
         """Checks the caller, gives the stream id that it named, and turns errors into statuses."""
         metadata, name = dict(tuple(context.invocation_metadata() or ())), ""
         try:
@@ -96,6 +106,12 @@ class Service:
             error = errors.as_status(fault, name)
             self._metrics.errors.labels(error.code.name).inc()
             log.info(str(error), extra={"stream": name, "status": error.code.name})
+            if streaming and IN_BAND in metadata.items():
+                failure = pb.Failure(code=error.code.value[0], message=str(error))
+                with suppress(TimeoutError, grpc.aio.BaseError):
+                    async with asyncio.timeout(_FAILURE_WAIT_S):
+                        await context.write(pb.PredictResponse(failure=failure))
+                        await asyncio.Future()  # Until the client cancels.
             await context.abort(error.code, str(error))
 
     async def _first_message(self, context: Context) -> pb.PredictRequest:
@@ -137,6 +153,8 @@ class Service:
         stream = Stream(name, slot, model, opening, settings, threads, wake)
         try:
             stream.intake.configure(coding, opening.presentation)
+            if opening.resumed:
+                handover.resume(stream, message.resume, settings)
         except BaseException:
             workers.close(stream)
             raise

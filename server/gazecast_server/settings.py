@@ -48,6 +48,9 @@ class Settings:
     max_waiting_cursors: int = _about(500_000, "samples ahead of their frames, on one stream")
     idle_timeout_s: float = _about(300.0, "with nothing sent, or answers left unread", "SECONDS")
     drain_s: float = _about(25.0, "that running streams get after SIGTERM", "SECONDS")
+    move_after_s: float | None = _about(
+        None, "after SIGTERM, hand streams to other servers (default: as the drain ends)", "SECONDS"
+    )
 
     tls_cert: Path | None = _about(None, "the server's certificate chain", "PEM")
     tls_key: Path | None = _about(None, "its private key", "PEM")

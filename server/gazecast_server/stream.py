@@ -7,9 +7,9 @@ from collections.abc import Callable
 from gazecast_media.cuts import Change
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server.answers import Answers
-from gazecast_server.backends.base import Step
+from gazecast_server.backends.base import SlotState, Step
 from gazecast_server.crowd import Crowd
-from gazecast_server.errors import CallError, invalid
+from gazecast_server.errors import CallError, Moved, invalid
 from gazecast_server.intake import Input, Intake, Pending
 from gazecast_server.models import Model
 from gazecast_server.requests import Opening
@@ -55,8 +55,12 @@ class Stream:
         self.error: CallError | None = None
         """How the call ends, once the frames before the fault have been answered."""
         self._told_s = 0.0
-        self._fresh = True
-        self._stepped_s = self._looked_s = -math.inf
+        self.fresh = True
+        self.stepped_s = self.looked_s = -math.inf
+        self.handed: SlotState | None = None
+        """From another server. It goes into the slot before the first step."""
+        self.move_by_s: float | None = None
+        """When to be handed over, if no keyframe comes sooner."""
         self._time_base: pb.Rational | None = None
 
     @property
@@ -92,11 +96,11 @@ class Stream:
                 and len(self.pending) > 1
                 and now_s - head.arrived_s > late_s + self.opening.hold_s
             )
-            self._fresh |= head.sight is not None and head.sight.fresh
+            self.fresh |= head.sight is not None and head.sight.fresh
             if (
                 head.sight
                 and not skipped
-                and (head.sight.change is not Change.FLASH or self._fresh)
+                and (head.sight.change is not Change.FLASH or self.fresh or not self.answers.last)
             ):
                 return None if self.held_until_s(now_s) else (self.model, head.sight.size)
             self.outbox.append(self.answers.again(self.pending.popleft(), skipped=skipped))
@@ -140,8 +144,15 @@ class Stream:
         if at_once:
             self.pending.clear()
 
+    def stop_if_due_to_move(self, now_s: float) -> None:
+        """Only between two inputs, where the clock and the watcher agree with what is pending."""
+        if self.move_by_s is None or self.decoding or self.drained:
+            return
+        if self.intake.at_keyframe or now_s >= self.move_by_s:
+            self.stop(Moved())
+
     def outcome(self) -> CallError | None:
-        if not self.error and self.inputs_done and not self.answers.count:
+        if self.inputs_done and not (self.error or self.answers.count or self.opening.resumed):
             return invalid("The stream has no picture that can be decoded.")
         return self.error
 
@@ -149,10 +160,10 @@ class Stream:
         """The backend's work for a frame, and its number of viewers. Only while `stepping`."""
         sight, time_s, manifest = pending.sight, pending.frame.time_s, self.model.manifest
         assert sight
-        dt_s = 0.0 if self._fresh else max(time_s - self._stepped_s, 1e-3)
-        look = self._fresh or time_s - self._looked_s >= manifest.look_every_s
-        self._fresh, self._stepped_s = False, time_s
-        self._looked_s = time_s if look else self._looked_s
+        dt_s = 0.0 if self.fresh else max(time_s - self.stepped_s, 1e-3)
+        look = self.fresh or time_s - self.looked_s >= manifest.look_every_s
+        self.fresh, self.stepped_s = False, time_s
+        self.looked_s = time_s if look else self.looked_s
         size = manifest.shapes[sight.size].map
         prior = self.crowd.at(time_s, size, sight.bars, manifest.prior_sigma)
         return Step(self.slot, sight.picture, dt_s, look, prior.cells, prior.viewers), prior.count

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 from grpc import StatusCode
 
 from gazecast_proto import saliency_pb2 as pb
@@ -91,6 +90,7 @@ class Workers:
                 stream.slot = -1
             return
         now_s = time.monotonic()
+        stream.stop_if_due_to_move(now_s)
         queue = stream.can_step(now_s)
         self._scheduler.offer(stream, stream.can_decode(), queue)
         if not stream.woken and stream.has_news(now_s):
@@ -190,11 +190,18 @@ class Workers:
     ) -> list[pb.Saliency | CallError]:
         try:
             work = [stream.step_for(frame) for stream, frame in zip(streams, frames, strict=True)]
+            shape = model.manifest.shapes[size]
+            for stream, (step, _) in zip(streams, work, strict=True):
+                if stream.handed and step.dt_s:
+                    model.backend.restore(shape, stream.slot, stream.handed)
+                stream.handed = None
             start_s = time.monotonic()
-            maps = model.backend.step(model.manifest.shapes[size], [step for step, _ in work])
+            maps = model.backend.step(shape, [step for step, _ in work])
             model_s = time.monotonic() - start_s
-            if not np.isfinite(maps.sum()):
-                raise ArithmeticError("the model's map is not a number")
+            sound = ((abs(maps.sum((1, 2)) - 1) < 0.5) & (maps.min((1, 2)) >= 0)).tolist()
+            # A state from a client can spoil its own maps, which says nothing of the backend.
+            if not all(ok or s.opening.resumed for ok, s in zip(sound, streams, strict=True)):
+                raise ArithmeticError("the model's map is not a density")
         except Exception as fault:
             log.exception("The backend failed.", extra={"streams": [s.name for s in streams]})
             self._set_failing(model, True)
@@ -203,10 +210,16 @@ class Workers:
         self._set_failing(model, False)
         self._metrics.batch.observe(len(streams))
         results: list[pb.Saliency | CallError] = []
-        for stream, frame, density, (_, viewers) in zip(streams, frames, maps, work, strict=True):
+        for stream, frame, density, ok, (step, viewers) in zip(
+            streams, frames, maps, sound, work, strict=True
+        ):
             try:
+                if not ok:
+                    raise errors.invalid("The handover's state is not one that this model makes.")
                 results.append(
-                    stream.answers.new(frame, density, stream.time_base, viewers, model_s)
+                    stream.answers.new(
+                        frame, density, stream.time_base, viewers, step.look, model_s
+                    )
                 )
             except Exception as fault:
                 results.append(errors.as_status(fault, stream.name))

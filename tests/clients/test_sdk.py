@@ -99,12 +99,17 @@ def test_a_server_that_never_answers_times_out():
 
 
 def test_a_server_that_dies_is_an_error_and_not_an_end(pictures):
-    with Server() as server, gazecast.Client(server.address) as client, client.stream() as stream:
+    with (
+        Server() as server,
+        gazecast.Client(server.address, resume_s=1) as client,
+        client.stream() as stream,
+    ):
         stream.predict(pictures[0])
         server.process.kill()
         server.process.wait()
         with pytest.raises(gazecast.Unavailable, match=server.address):
-            stream.predict(pictures[1])
+            for picture in pictures * 5:
+                stream.send(picture)
 
 
 def test_the_async_client_gives_what_the_sync_one_does(server, clip, clean):
@@ -146,7 +151,9 @@ def test_a_cancelled_wait_leaves_an_async_stream_whole(server, pictures):
     assert asyncio.run(main()) == list(range(225))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md", "docs/reframing.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/sdk.md", "docs/reframing.md", "docs/compression.md"]
+)
 def test_the_examples_in_the_docs_run(page, server, clip, tmp_path, monkeypatch, capsys):
     examples = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.S

@@ -1,5 +1,6 @@
 import asyncio
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import pytest
@@ -72,7 +73,8 @@ def test_sockets_get_only_what_they_may_and_hear_of_the_end(start, long_clip):
             assert await talk(session, app.key) == ({b"V", b"M"}, 4000)
             assert await viewer == ({b"V"}, 4000)
 
-    asyncio.run(all_of_them())
+    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop.
+        pool.submit(asyncio.run, all_of_them()).result()
     assert app.process.wait(60) == 0
 
 

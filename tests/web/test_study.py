@@ -229,7 +229,8 @@ def test_a_study_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
             CREATE TABLE settings (name, value); CREATE TABLE participants (id, left_out);
             CREATE TABLE videos (id, name, frames, duration_s);
             CREATE TABLE views (id, participant, video, lease_ends, trace);
-            INSERT INTO videos VALUES ('v', 'a.mp4', 9, 2); INSERT INTO participants VALUES ('p', NULL);
+            INSERT INTO videos VALUES ('v', 'a.mp4', 9, 2);
+            INSERT INTO participants VALUES ('p', NULL);
             INSERT INTO views VALUES ('w', 'p', 'v', NULL,
                 x'000000000000f03f000000000000e03f000000000000d03f');
         """)

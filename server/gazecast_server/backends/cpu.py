@@ -144,6 +144,14 @@ class CpuBackend:
         bank.idle.append(lane)
         return maps
 
+    def save(self, shape: Shape, slot: int) -> SlotState:
+        held = self._bank(shape).slots[slot]
+        return SlotState(held.features.copy(), held.state.copy())
+
+    def restore(self, shape: Shape, slot: int, saved: SlotState) -> None:
+        held = self._bank(shape).slots[slot]
+        held.features[...], held.state[...] = saved.features, saved.state
+
     def close(self) -> None:
         self._banks.clear()
 

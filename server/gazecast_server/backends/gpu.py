@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gazecast_models.manifest import Graph, Manifest, Shape
-from gazecast_server.backends.base import BackendError, Step
+from gazecast_server.backends.base import BackendError, SlotState, Step
 from gazecast_server.backends.graphs import INPUTS, OUTPUTS, is_large, row_sizes
 
 BATCHES = (1, 4, 16, 64, 256)
@@ -175,6 +175,19 @@ class Runner:
 
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
         return self._bank(shape).run(steps)
+
+    def save(self, shape: Shape, slot: int) -> SlotState:
+        bank = self._bank(shape)
+        with bank.on_stream():
+            return SlotState(
+                **{n: kept[slot].cpu().numpy().copy() for n, kept in bank.kept.items()}
+            )
+
+    def restore(self, shape: Shape, slot: int, saved: SlotState) -> None:
+        bank = self._bank(shape)
+        with bank.on_stream():
+            for name, kept in bank.kept.items():
+                kept[slot].copy_(torch.tensor(getattr(saved, name)))
 
     def close(self) -> None:
         self._banks.clear()

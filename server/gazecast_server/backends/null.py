@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazecast_models.manifest import Shape
-from gazecast_server.backends.base import Step
+from gazecast_server.backends.base import SlotState, Step
 
 
 class NullBackend:
@@ -22,6 +22,12 @@ class NullBackend:
 
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
         return np.full((len(steps), *shape.map), 1 / (shape.map[0] * shape.map[1]), np.float32)
+
+    def save(self, shape: Shape, slot: int) -> SlotState:
+        return SlotState.blank(shape)
+
+    def restore(self, shape: Shape, slot: int, saved: SlotState) -> None:
+        pass
 
     def close(self) -> None:
         pass

@@ -1,0 +1,120 @@
+import shutil
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gazecast
+from gazecast import replay
+from gazecast.replay import Held, Replay
+from gazecast_models.catalog import SHIPPED
+from gazecast_proto import saliency_pb2 as pb
+from servers import Server, exchange, held_open
+from videos import assert_same
+
+FRAME = pb.RawFrame(data=bytes(range(48)), format=pb.PIXEL_FORMAT_RGB24, width=4, height=4)
+
+
+@pytest.fixture(scope="module")
+def handover(private_folders):
+    opening = pb.Open(raw=pb.RawInput(), movable=True)
+    with Server("--move-after-s", 0) as server, held_open(server, opening) as (requests, call):
+        requests.put(pb.PredictRequest(frames=[FRAME]))
+        next(call)
+        server.process.terminate()
+        return next(each.handover for each in call if each.HasField("handover"))
+
+
+def resumed(server, handover, change):
+    opening = pb.Open(raw=pb.RawInput(), resume=pb.Resume(handover=handover))
+    change(opening.resume.handover)
+    return exchange(server, [pb.PredictRequest(open=opening, frames=[FRAME] * 2)])
+
+
+def test_a_handover_is_checked_against_the_model(server, handover):
+    def status(**fields):
+        return resumed(server, handover, lambda h: [setattr(h, *each) for each in fields.items()])[
+            1
+        ]
+
+    frames, _, _ = resumed(server, handover, lambda _: None)
+    assert [frame.time_s for frame in frames] == pytest.approx([0.04, 0.08])
+    assert status(model_digest="other") is StatusCode.FAILED_PRECONDITION
+    assert status(state=handover.state[4:]) is StatusCode.INVALID_ARGUMENT
+    assert status(features=b"\xff" * len(handover.features)) is StatusCode.INVALID_ARGUMENT
+
+
+@given(data=st.data())
+def test_no_handover_makes_the_server_fail(server, handover, data):
+    def spoil(given):
+        values = st.sampled_from([0, 1, -1, 0.4, 5, 1e14, -1e14, 1e300, float("nan")])
+        for name in data.draw(st.lists(st.sampled_from(sorted(given.numbers)), max_size=2)):
+            given.numbers[name] = data.draw(values)
+        noise = np.random.default_rng(data.draw(st.integers(0, 9))).uniform(
+            -1, 1, len(given.state) // 4
+        )
+        given.state = (noise * data.draw(st.sampled_from([0, 1, 9999]))).astype("<f4").tobytes()
+        for field in data.draw(
+            st.lists(st.sampled_from(["last", "thumbnail", "state"]), max_size=1)
+        ):
+            given.ClearField(field)
+
+    _, code, sentence = resumed(server, handover, spoil)
+    assert code in (StatusCode.OK, StatusCode.INVALID_ARGUMENT), sentence
+    assert server.metric("gazecast_serving") == 1
+
+
+def test_a_stream_outlives_the_restart_of_its_only_server_even_with_new_weights(
+    pictures, clean, tmp_path
+):
+    # The same network, in a file with one more field that ONNX does not know.
+    model = shutil.copytree(SHIPPED / "sam-lite", tmp_path / "model")
+    with (
+        Server("--model", model, "--drain-s", 0.5) as server,
+        gazecast.Client(server.address) as client,
+        client.stream(frame_rate=30) as stream,
+    ):
+        frames = [stream.predict(picture) for picture in pictures[:22]]
+        server.process.terminate()
+        server.process.wait()
+        with (model / "step.f16.onnx").open("ab") as file:
+            file.write(b"\xf8\x07\x01")
+        server.start()
+        frames += [stream.predict(picture) for picture in pictures[22:]]
+        assert server.metric("gazecast_errors_total", code="FAILED_PRECONDITION") == 1
+    assert [f.time for f in frames] == pytest.approx([f.time for f in clean], abs=1e-4)
+    assert_same(frames, clean)
+
+
+@given(
+    st.integers(1, 80),
+    st.integers(0, 300),
+    st.integers(0, 20),
+    st.lists(st.booleans(), min_size=1, max_size=3),
+)
+def test_a_replay_starts_at_a_keyframe_and_lacks_no_frame(group, answered, waiting, moves):
+    buffer = Replay(keeps=True, still=False)
+    for place in range(answered + waiting):
+        buffer.sent(Held(pb.Packet(pts=place, keyframe=place % group == 0), 1))
+        if place < answered:
+            assert buffer.is_new(pb.Saliency(input=place, time_s=place / 25, looked=place % 4 == 0))
+    for exact in moves:
+        inputs, start_s = buffer.take_inputs(exact)
+        for held in inputs:
+            buffer.sent(held)
+    shown = [held.item.pts for held in inputs if not held.hidden]
+    assert not inputs or inputs[0].item.keyframe
+    assert len(inputs) <= 25 * replay.WARM_S + group + waiting + 1
+    assert shown == list(range(answered if exact else round(25 * start_s), answered + waiting))
+    assert exact or len(shown) - waiting >= min(answered, 25 * replay.WARM_S - 4)
+
+
+def test_the_replay_buffer_is_bounded_and_knows_when_it_falls_short():
+    buffer = Replay(keeps=True, still=False)
+    for place, whole in enumerate([True, True, False, False, True]):
+        buffer.sent(Held(pb.Packet(keyframe=place % 4 == 0), replay.MOST_BYTES // 2))
+        buffer.is_new(pb.Saliency(input=place, time_s=place / 25))
+        assert buffer.is_whole == whole
+    assert len(buffer.take_inputs(exact=False)[0]) == 1
