@@ -40,6 +40,7 @@ class Metrics:
 
         gauge("streams", "Slots in use.").set_function(lambda: slots.used)
         gauge("slots", "Streams that the server takes at once.").set(slots.count)
+        gauge("slots_used_ratio", "To scale by.").set_function(lambda: slots.used / slots.count)
         self.serving = gauge("serving", "1 while health says SERVING.")
         self.errors = counter("errors", "Calls that were refused or failed, by status.", "code")
         self.batch = histogram("batch_size", "Frames in one step of a model.", _COUNTS[1:])

@@ -101,15 +101,13 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
         saliency_pb2_grpc.add_SaliencyServiceServicer_to_server(service, server)  # type: ignore[arg-type]
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME], server)
-        try:
-            if credentials:
-                port = server.add_secure_port(settings.listen, credentials)
-            else:
-                port = server.add_insecure_port(settings.listen)
-        except RuntimeError as error:
-            raise ServerError(
-                f"Cannot listen on {settings.listen}: it is in use, or not this machine's address."
-            ) from error
+        port = _bind(server, settings.listen, credentials)
+        if settings.health:
+            for_probes = grpc.aio.server(options=list(_OPTIONS.items()))
+            health_pb2_grpc.add_HealthServicer_to_server(status, for_probes)
+            _bind(for_probes, settings.health, None)
+            await for_probes.start()
+            stack.push_async_callback(for_probes.stop, None)
         await set_health(True)
         await server.start()
         try:
@@ -119,6 +117,18 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
             await set_health(not metrics.failing)
             await _drain(service, settings)
             await server.stop(1.0 if settings.drain_s else None)
+
+
+def _bind(server: grpc.aio.Server, address: str, credentials: grpc.ServerCredentials | None) -> int:
+    split_address(address)
+    try:
+        if credentials:
+            return server.add_secure_port(address, credentials)
+        return server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise ServerError(
+            f"Cannot listen on {address}: it is in use, or not this machine's address."
+        ) from error
 
 
 async def serve(settings: Settings) -> None:

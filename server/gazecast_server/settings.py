@@ -30,6 +30,7 @@ def _about(default: Any, text: str, metavar: str = "N") -> Any:
 class Settings:
     listen: str = _about("127.0.0.1:50051", "where to serve gRPC", "HOST:PORT")
     metrics: str | None = _about(None, "where to serve Prometheus metrics", "HOST:PORT")
+    health: str | None = _about(None, "a port for gRPC health alone, with no TLS", "HOST:PORT")
     model: tuple[str, ...] = _about((DEFAULT_MODEL,), "a model to load; repeatable", "NAME|PATH")
     backend: str = _about("auto", "auto, tensorrt, torch or cpu", "NAME")
     threads: int | None = _about(None, "that decode and run the model (default: one a core)")

@@ -67,14 +67,16 @@ def test_no_handover_makes_the_server_fail(server, handover, data):
 
 
 def test_a_stream_outlives_the_restart_of_its_only_server_even_with_new_weights(
-    pictures, clean, tmp_path
+    client, pictures, tmp_path
 ):
+    with client.stream(frame_rate=30) as stream:
+        clean = [stream.predict(picture) for picture in pictures]
     # The same network, in a file with one more field that ONNX does not know.
     model = shutil.copytree(SHIPPED / "sam-lite", tmp_path / "model")
     with (
         Server("--model", model, "--drain-s", 0.5) as server,
-        gazecast.Client(server.address) as client,
-        client.stream(frame_rate=30) as stream,
+        gazecast.Client(server.address) as own,
+        own.stream(frame_rate=30) as stream,
     ):
         frames = [stream.predict(picture) for picture in pictures[:22]]
         server.process.terminate()

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from cli import assert_one_sentence, gazecast
 from gazecast import Client, ServerFault, Timeout, Tls, Unauthenticated, Unavailable
+from gazecast_bench.processes import free_port
 from gazecast_proto import SERVICE
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server.server import local_server
@@ -264,7 +265,11 @@ def test_sigterm_drains(pictures):
 def test_tls_client_certificates_and_tokens(tmp_path):
     cert, key = certificate(tmp_path)
     flags = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", cert
-    with Server(*flags, GAZECAST_TOKEN=TOKEN) as server:
+    for_probes = f"127.0.0.1:{free_port()}"
+    with Server(*flags, "--health", for_probes, GAZECAST_TOKEN=TOKEN) as server:
+        assert health(for_probes) == "SERVING"
+        with pytest.raises(Unavailable, match="not a gazecast server"):
+            Client(for_probes, token=TOKEN).models()
         assert (
             Client(server.address, token=TOKEN, tls=Tls(cert, cert, key)).models()[0].name
             == "sam-lite"

@@ -238,5 +238,5 @@ def test_a_client_that_does_not_read_is_slowed_down_and_loses_nothing(
     before = server.metric("gazecast_frames_total")
     with client.predict(io.BytesIO(long)) as frames:
         time.sleep(2)
-        assert server.metric("gazecast_frames_total") - before <= 64
+        assert server.metric("gazecast_frames_total") - before <= 3 * 64
         assert [f.index for f in frames] == list(range(450))

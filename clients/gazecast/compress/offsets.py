@@ -1,6 +1,5 @@
 """A video's QP offsets: coarser where nobody looks, and steady over time."""
 
-import math
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -18,11 +17,12 @@ MAP_SIZE = 64
 """A `map_size` that is fine enough for offsets, and costs little."""
 
 # Fitted on the training clips, with maps from heads that had not seen them.
-_QP_A_DOUBLING = 2.1
+_QP_A_DOUBLING = 3.0
+_BLURS = ((0.025, 0.7), (0.3, 0.3))
+"""Sigmas, as fractions of the long side, and their shares: people also look around a peak."""
+_MEMORIES_S, _MEMORY_SHARES = np.array([0.15, 2.0], np.float32), np.array([0.7, 0.3], np.float32)
 _EVERYWHERE = 0.03
 """The share of attention that is taken to be spread evenly, since a map can be wrong."""
-_SIGMA = 0.03
-_STEADY_S = 0.3
 
 _FADE_S = 1.0
 _FRAME_S = 1 / 25
@@ -49,8 +49,9 @@ class QpOffsets:
         if neutral not in ("quality", "rate"):
             raise InvalidInput(f'neutral is "quality" or "rate", not {neutral!r}.')
         self._strength, self._block, self._neutral = strength, block, neutral
-        self._attention: NDArray[Any] = np.ones((1, 1), np.float32)
-        """Over the displayed picture, with a mean of 1."""
+        self._attention: NDArray[Any] = np.ones((1, 1, 2), np.float32)
+        """Over the displayed picture, with a mean of 1, for each length of memory."""
+        self._shot_frames = 0
         self._time_s: float | None = None
         self._presence = 1.0
 
@@ -67,14 +68,16 @@ class QpOffsets:
         else:
             self._follow(saliency)
         (width, height), orientation = _coded(picture)
-        attention = orientation.to_coded(self._attention)
-        down, across = (
-            _pooling(cells, pixels, self._block, _SIGMA * max(width, height))
-            for cells, pixels in zip(attention.shape, (height, width), strict=True)
+        cells = orientation.to_coded(self._attention @ _MEMORY_SHARES)
+        attention, around = (
+            share
+            * _pooling(len(cells), height, self._block, sigma * max(width, height))
+            @ cells
+            @ _pooling(cells.shape[1], width, self._block, sigma * max(width, height)).T
+            for sigma, share in _BLURS
         )
-        attention = down @ attention @ across.T
         slope = _QP_A_DOUBLING * self._strength * self._presence
-        offsets = -slope * np.log2(_EVERYWHERE + (1 - _EVERYWHERE) * attention)
+        offsets = -slope * np.log2(_EVERYWHERE + (1 - _EVERYWHERE) * (attention + around))
         if self._neutral == "rate":
             offsets += 6 * np.log2(np.exp2(offsets / -6).mean())
         else:
@@ -82,14 +85,15 @@ class QpOffsets:
         return offsets.astype(np.float32, copy=False)
 
     def _follow(self, saliency: Saliency) -> None:
-        now = saliency.map.astype(np.float32)
+        now = saliency.map.astype(np.float32)[..., None]
         now /= now.mean() or 1
-        if self._time_s is None or saliency.cut or now.shape != self._attention.shape:
-            self._attention = now
+        if self._time_s is None or saliency.cut or now.shape[:2] != self._attention.shape[:2]:
+            self._attention, self._shot_frames = now.repeat(len(_MEMORIES_S), 2), 1
         else:
-            elapsed_s = saliency.time - self._time_s
-            share = 1 - math.exp(-(elapsed_s if elapsed_s > 0 else _FRAME_S) / _STEADY_S)
-            self._attention += share * (now - self._attention)
+            elapsed_s, self._shot_frames = saliency.time - self._time_s, self._shot_frames + 1
+            shares = 1 - np.exp(-(elapsed_s if elapsed_s > 0 else _FRAME_S) / _MEMORIES_S)
+            # Early in a shot it is the plain mean, or the first frame would count for too much.
+            self._attention += shares.clip(1 / self._shot_frames) * (now - self._attention)
         self._time_s = saliency.time
         self._presence = min(1.0, self._presence + _FRAME_S / _FADE_S)
 
