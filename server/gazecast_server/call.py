@@ -145,8 +145,10 @@ class Call:
             if self._feed:
                 self._feed.nudge()
             if response:
-                self._metrics.answered(stream.model.manifest.name, response.frames, waiting)
-                await self._context.write(response)
+                try:
+                    await self._context.write(response)
+                finally:
+                    self._metrics.answered(stream.model.manifest.name, response.frames, waiting)
                 self._active_s = time.monotonic()
             if finished:
                 if isinstance(error := stream.outcome(), Moved):

@@ -30,6 +30,8 @@ class Scheduler(Generic[S, Q]):
         self._spent_s: dict[S, float] = {}
         self._floor_s = 0.0
         self._steppable: dict[S, Q] = {}
+        self._last_turn: dict[S, int] = {}
+        self._turns = 0
         self._owed_s = 0.0
 
     @property
@@ -37,7 +39,7 @@ class Scheduler(Generic[S, Q]):
         return len(self._decodable) + len(self._steppable)
 
     def offer(self, stream: S, decode: bool, step: Q | None) -> None:
-        """Say what a stream is ready for now. One that was already waiting keeps its place."""
+        """Say what a stream is ready for now."""
         if not decode:
             self._decodable.pop(stream, None)
         elif stream not in self._decodable:
@@ -48,10 +50,12 @@ class Scheduler(Generic[S, Q]):
             self._steppable.pop(stream, None)
         else:
             self._steppable[stream] = step
+            self._last_turn.setdefault(stream, 0)
 
     def forget(self, stream: S) -> None:
         self.offer(stream, False, None)
         self._spent_s.pop(stream, None)
+        self._last_turn.pop(stream, None)
 
     def next(self, room: Callable[[Q], int], *, decodes: bool = True) -> S | Batch[S, Q] | None:
         """A stream to decode or a batch to step. room: the largest batch that could start now.
@@ -77,11 +81,13 @@ class Scheduler(Generic[S, Q]):
         self._owed_s = max(self._owed_s - seconds, -_MOST_OWED_S)
 
     def _batch(self, room: Callable[[Q], int]) -> Batch[S, Q] | None:
-        for queue in dict.fromkeys(self._steppable.values()):
+        """Those whose last turn was longest ago, so that skipped frames are shared out too."""
+        order = sorted(self._steppable, key=self._last_turn.__getitem__)
+        for queue in dict.fromkeys(map(self._steppable.__getitem__, order)):
             if size := room(queue):
-                alike = (stream for stream, its in self._steppable.items() if its == queue)
-                streams = list(islice(alike, size))
+                streams = list(islice((s for s in order if self._steppable[s] == queue), size))
                 for stream in streams:
                     del self._steppable[stream]
+                    self._last_turn[stream] = self._turns = self._turns + 1
                 return Batch(queue, streams)
         return None

@@ -19,10 +19,10 @@ MAX_IN_FLIGHT = 64
 LATE_FRAMES = 1.5
 """A live frame that has waited for so many frame times gives way to the next."""
 _INBOX_BYTES = 32 << 20
-_DECODED_AHEAD = 4
+_DECODED_AHEAD = 16
 _HELD_AHEAD = 256
 _UNREAD, _UNREAD_BYTES = 256, 2 << 20
-_GATHER, _GATHER_S = 16, 0.1
+_GATHER, _GATHER_S = 16, 0.5
 """While more are on their way, lossless answers are sent together, which costs both ends less."""
 
 Queue = tuple[Model, int]

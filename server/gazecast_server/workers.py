@@ -20,6 +20,8 @@ from gazecast_server.stream import Queue, Stream
 
 log = logging.getLogger(__name__)
 
+_TURN_S = 0.012
+
 
 class Workers:
     """One lock guards the scheduler, the slots and every stream. No work is done under it.
@@ -40,7 +42,8 @@ class Workers:
         self._scheduler: Scheduler[Stream, Queue] = Scheduler()
         # A device's threads only wait for it, so they come on top of those that compute.
         device_lanes = sum(model.backend.lanes for model in models if model.backend.on_device)
-        self._wakers = {on_device: threading.Condition(self.lock) for on_device in (False, True)}
+        self._idle: dict[bool, list[threading.Condition]] = {False: [], True: []}
+        """By whether they serve a device. The last to rest is woken first: its caches are warm."""
         self._failing: set[Model] = set()
         self._running = True
         self._threads = [
@@ -77,8 +80,8 @@ class Workers:
     def shut_down(self) -> None:
         with self.lock:
             self._running = False
-            for waker in self._wakers.values():
-                waker.notify_all()
+            for waker in (*self._idle[False], *self._idle[True]):
+                waker.notify()
         for thread in self._threads:
             thread.join()
 
@@ -99,8 +102,9 @@ class Workers:
 
     def _call_for_help(self) -> None:
         if self._scheduler.waiting:
-            for waker in self._wakers.values():
-                waker.notify()
+            for idle in self._idle.values():
+                if idle:
+                    idle.pop().notify()
 
     def _work(self, on_device: bool) -> None:
         def room(queue: Queue) -> int:
@@ -108,18 +112,29 @@ class Workers:
             free = backend.on_device == on_device and model.busy < backend.lanes
             return backend.max_batch if free else 0
 
+        waker = threading.Condition(self.lock)
         with self.lock:
             while self._running:
                 job = self._scheduler.next(room, decodes=not on_device)
                 if job is None:
-                    self._wakers[on_device].wait()
+                    self._idle[on_device].append(waker)
+                    waker.wait()
                     continue
                 self._call_for_help()
                 if isinstance(job, Batch):
                     self._step(job)
                 else:
-                    self._decode(job)
+                    self._decode_a_while(job)
                 del job  # An idle thread would keep the stream's decoder alive.
+
+    def _decode_a_while(self, stream: Stream) -> None:
+        """A file keeps its turn for some frames, since its decoder's pictures are in the cache."""
+        until_s = time.monotonic() + _TURN_S * (not stream.opening.live)
+        self._decode(stream)
+        while time.monotonic() < until_s and stream.can_decode() and not stream.closed:
+            self._scheduler.offer(stream, False, stream.can_step(time.monotonic()))
+            self._call_for_help()
+            self._decode(stream)
 
     def _decode(self, stream: Stream) -> None:
         item, late_s = stream.inbox.popleft(), stream.late_s

@@ -1,6 +1,7 @@
 """The CPU backend: OpenVINO, one stream at a time on the thread that calls it.
 
-Batches gain nothing on a CPU, and one thread a frame wastes no time on waiting for others.
+Batches gain nothing on a CPU, and one thread a frame wastes no time on waiting for others. Each
+lane loads the model for itself, since OpenVINO's own lanes hand every call to another thread.
 """
 
 import io
@@ -24,6 +25,8 @@ from gazecast_server.backends.graphs import INPUTS, OUTPUTS, is_large, row_sizes
 from gazecast_server.backends.openvino_runtime import openvino
 
 PRECISIONS = ("int8", "bf16", "f32")
+_LANES_AT_START = 2
+"""For each shape. Further ones are loaded from the cache when a load first needs them."""
 
 
 @remembered
@@ -44,10 +47,10 @@ def fast_precisions() -> list[str]:
     return ["int8", "f32"] if platform.machine().lower() in ("x86_64", "amd64") else ["f32"]
 
 
-def settings(precision: str, lanes: int = 1, threads: int = 1) -> dict[str, Any]:
+def settings(precision: str, threads: int = 1) -> dict[str, Any]:
     return {
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
-        "NUM_STREAMS": lanes,
+        "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
         # Pinning would move the calling thread, and put every process on the same first cores.
@@ -95,19 +98,10 @@ class _Lane:
         return density
 
 
-class _Bank:
-    """The graphs, idle lanes and slots of one input shape."""
-
-    def __init__(self, shape: Shape, compiled: dict[Graph, Any]) -> None:
-        self.compiled = compiled
-        self.idle = [_Lane(compiled)]
-        self.slots: dict[int, SlotState] = defaultdict(partial(SlotState.blank, shape))
-
-
 class CpuBackend:
     """precision: the backbone's. The recurrent part always runs in f32, so state cannot drift."""
 
-    max_batch = 4
+    max_batch = 1
     on_device = False
 
     def __init__(self, manifest: Manifest, threads: int, precision: str | None = None) -> None:
@@ -125,48 +119,49 @@ class CpuBackend:
         }
         self._hashes = {graph: cache.file_hash(path) for graph, path in self._paths.items()}
         self.lanes = 1 if is_large(manifest) else threads
-        self._threads = threads
-        self._banks: dict[Shape, _Bank] = {}
-        self._preparing = threading.Lock()
+        self._threads = threads // self.lanes
+        self._idle: dict[Shape, list[_Lane]] = defaultdict(list)
+        self._slots: dict[tuple[Shape, int], SlotState] = {}
+        self._compiling = threading.Lock()
 
     def prepare(self, shape: Shape) -> None:
-        self._bank(shape)
+        while len(self._idle[shape]) < min(self.lanes, _LANES_AT_START):
+            self._idle[shape].append(self._new_lane(shape))
 
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
-        bank = self._bank(shape)
         try:
-            lane = bank.idle.pop()
+            lane = self._idle[shape].pop()
         except IndexError:
-            lane = _Lane(bank.compiled)
+            lane = self._new_lane(shape)
         maps = np.empty((len(steps), *shape.map), np.float32)
         for index, step in enumerate(steps):
-            maps[index] = lane.advance(step, bank.slots[step.slot])
-        bank.idle.append(lane)
+            maps[index] = lane.advance(step, self._slot(shape, step.slot))
+        self._idle[shape].append(lane)
         return maps
 
     def save(self, shape: Shape, slot: int) -> SlotState:
-        held = self._bank(shape).slots[slot]
+        held = self._slot(shape, slot)
         return SlotState(held.features.copy(), held.state.copy())
 
     def restore(self, shape: Shape, slot: int, saved: SlotState) -> None:
-        held = self._bank(shape).slots[slot]
-        held.features[...], held.state[...] = saved.features, saved.state
+        self._slots[shape, slot] = SlotState(saved.features.copy(), saved.state.copy())
 
     def close(self) -> None:
-        self._banks.clear()
+        self._idle.clear()
+        self._slots.clear()
 
-    def _bank(self, shape: Shape) -> _Bank:
-        if bank := self._banks.get(shape):
-            return bank
-        with self._preparing:
-            if shape not in self._banks:
-                compiled = {graph: self._compile(graph, shape) for graph in self._paths}
-                self._banks[shape] = _Bank(shape, compiled)
-            return self._banks[shape]
+    def _slot(self, shape: Shape, slot: int) -> SlotState:
+        if (held := self._slots.get((shape, slot))) is None:
+            held = self._slots[shape, slot] = SlotState.blank(shape)
+        return held
+
+    def _new_lane(self, shape: Shape) -> _Lane:
+        with self._compiling:
+            return _Lane({graph: self._compile(graph, shape) for graph in self._paths})
 
     def _compile(self, graph: Graph, shape: Shape) -> Any:
         precision = self.precision if graph == "look" else "f32"
-        config = settings(precision, self.lanes, self._threads)
+        config = settings(precision, self._threads)
         entry = cache.entry(
             self._hashes[graph],
             shape,
