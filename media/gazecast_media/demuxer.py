@@ -1,5 +1,6 @@
 """From a container to its video's packets, and whether it was all there."""
 
+import errno
 import io
 from collections import deque
 from collections.abc import Iterator
@@ -68,6 +69,7 @@ class Demuxer:
     ) -> None:
         self._others: deque[av.Packet[Any]] | None = deque() if others else None
         self.name = name
+        self._is_rtmp = isinstance(source, str) and source.lower().startswith("rtmp")
         self._file = None if isinstance(source, str) else _Counted(source)
         self.seekable = hasattr(self._file, "seek")
         self.container = self._open(source, max_pixels)
@@ -224,6 +226,8 @@ class Demuxer:
                 yield packet
         except av.FFmpegError as error:
             self._check_order(count)
+            if self._is_rtmp and count and error.errno == errno.EIO:
+                return  # It is how FFmpeg reports that the sender has closed the connection.
             silent = isinstance(error, av.error.ExitError)
             cause = f"nothing came for {NETWORK_TIMEOUT_S:g} s" if silent else error.strerror
             raise TruncatedError(

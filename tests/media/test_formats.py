@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 import gazecast
+from gazecast import inputs
 from gazecast_media.geometry import Orientation
+from gazecast_media.source import Source
+from gazecast_proto import saliency_pb2 as pb
+from servers import exchange
 from variants import VARIANTS, X264, write
 from videos import ffmpeg, likeness, maps, tool
 
@@ -146,3 +150,27 @@ def test_a_pipe_from_ffmpeg(client, clip, clean, container):
     command = [tool("ffmpeg"), "-v", "error", "-i", clip, *copy, "-f", container, "-"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as sender:
         assert likeness(list(client.predict(sender.stdout)), clean).min() >= 0.99
+
+
+STAMPS = {
+    "missing": lambda n, pts: None,
+    "some missing": lambda n, pts: pts if n % 4 else None,
+    "all the same": lambda n, pts: 7,
+    "one repeats": lambda n, pts: pts - 3000 * (n == 20),
+    "start again": lambda n, pts: pts + 900_000 * (n < 15),
+}
+
+
+@pytest.mark.parametrize("fault", STAMPS)
+def test_bad_timestamps_still_give_each_frame_its_time(server, clip, clean, tmp_path, fault):
+    with Source(ffmpeg("-i", clip, *X264.split(), "-bf", 0, tmp_path / "a.ts")) as source:
+        opening = inputs.open_packets(source)
+        packets = [
+            pb.Packet(data=p.data, pts=STAMPS[fault](n, p.pts))
+            for n, p in enumerate(source.packets())
+        ]
+    opening.map.long_side = 160
+    frames, _, _ = exchange(server, [pb.PredictRequest(open=opening, packets=packets)])
+    assert [f.time_s for f in frames] == pytest.approx([f.time for f in clean], abs=0.034)
+    assert np.diff([f.time_s for f in frames]).min() > 0.01
+    assert likeness(frames, clean).mean() >= 0.95
