@@ -30,6 +30,8 @@ from gazecast_proto import saliency_pb2 as pb
 from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 _IDLE_S = 3
+_SETTLE_S = 45
+"""gRPC adds threads to its pool under load, and ends them after they have been idle."""
 _STREAMS_A_SECOND, _CLIENTS = 7, 8
 _PROPER = {"OK", "CANCELLED", "INVALID_ARGUMENT", "DATA_LOSS", "DEADLINE_EXCEEDED", "UNAVAILABLE"}
 
@@ -172,9 +174,11 @@ def held(server: Server) -> Held:
     """Once all but the good stream have gone, and the threads that served them have ended."""
     with suppress(Exception):
         until(lambda: server.metric("gazecast_streams") == 1, 30)
-    time.sleep(3)
-    process = Path(f"/proc/{server.process.pid}")
-    threads, descriptors = (len(list((process / kind).iterdir())) for kind in ("task", "fd"))
+    process, counts = Path(f"/proc/{server.process.pid}"), []
+    for _ in range(_SETTLE_S):
+        time.sleep(1)
+        counts.append([len(list((process / kind).iterdir())) for kind in ("task", "fd")])
+    threads, descriptors = map(min, zip(*counts, strict=True))
     megabytes = server.metric("process_resident_memory_bytes") / 1e6
     return Held(int(server.metric("gazecast_streams")), threads, descriptors, megabytes)
 

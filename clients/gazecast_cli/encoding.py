@@ -23,34 +23,53 @@ Pairs = Iterable[tuple[Frame, gazecast.Saliency | None]]
 
 def encode(args: argparse.Namespace, client: gazecast.Client | None, through: Frames) -> int:
     """client: None for the plain encode. Returns the number of frames."""
-    encoding = Encoding(args.codec, args.preset, args.crf, args.bitrate)
-    planner = QpOffsets(args.strength, neutral="rate" if args.bitrate else "quality")
     target = args.output if writer.is_stream(args.output) else Path(args.output)
-    kind = writer.container_for(target, args.codec)
-    with ExitStack() as stack:
+    kind, output = writer.container_for(target, args.codec), None
+    with ExitStack() as naming:
         if isinstance(target, Path):
-            target = stack.enter_context(files.atomic(target, args.input, args.cursors))
-        source = stack.enter_context(Source(args.input, others=True))
-        frames = writer.conformed_for(source.decode(), kind, args.codec)
-        pairs = iter(through(_with_maps(args, client, source, frames, stack), source.frames))
-        head = next(pairs)
-        first = head[0].video
-        assert first
-        colour = first.color_primaries, first.color_trc, first.colorspace
-        output = writer.VideoWriter(
-            target, source.frame_rate, encoding, source=source, colour=colour, live=args.live
-        )
-        stream = stack.enter_context(output).start(first, head[0].geometry)
-        regions = Regions(stream) if client else None
-        for frame, saliency in chain([head], pairs):
-            video = frame.video
-            assert video
-            if regions:
-                video = regions.attach(video, planner.next(saliency, frame))
-            output.write(video, frame.time_s)
-            output.carry(source.take_others())
-        output.carry(source.take_others())
+            target = naming.enter_context(files.atomic(target, args.input, args.cursors))
+        try:
+            with Source(args.input, others=True) as source, ExitStack() as stack:
+                frames = writer.conformed_for(source.decode(), kind, args.codec)
+                pairs = iter(
+                    through(_with_maps(args, client, source, frames, stack), source.frames)
+                )
+                head = next(pairs)
+                with _opened(args, target, source, head[0]) as output:
+                    _write(args, output, source, chain([head], pairs), client is not None)
+        except Exception:
+            if args.live and output and output.count:
+                naming.close()  # Even if writing is what failed, as on a full disk.
+            raise
     return output.count
+
+
+def _opened(
+    args: argparse.Namespace, target: Path | str, source: Source, first: Frame
+) -> writer.VideoWriter:
+    assert first.video
+    encoding = Encoding(args.codec, args.preset, args.crf, args.bitrate)
+    colour = first.video.color_primaries, first.video.color_trc, first.video.colorspace
+    return writer.VideoWriter(
+        target, source.frame_rate, encoding, source=source, colour=colour, live=args.live
+    )
+
+
+def _write(
+    args: argparse.Namespace, output: writer.VideoWriter, source: Source, pairs: Pairs, aware: bool
+) -> None:
+    planner, regions = QpOffsets(args.strength, neutral="rate" if args.bitrate else "quality"), None
+    for frame, saliency in pairs:
+        video = frame.video
+        assert video
+        if not output.count:
+            stream = output.start(video, frame.geometry)
+            regions = Regions(stream) if aware else None
+        if regions:
+            video = regions.attach(video, planner.next(saliency, frame))
+        output.write(video, frame.time_s)
+        output.carry(source.take_others())
+    output.carry(source.take_others())
 
 
 def _with_maps(
@@ -62,7 +81,7 @@ def _with_maps(
 ) -> Pairs:
     if client is None:
         return ((frame, None) for frame in frames)
-    wanted = options.stream_options(args)
+    wanted = options.stream_options(args, source)
     wanted.update(map_size=MAP_SIZE, still=source.still)
     if not args.live:
         return stack.enter_context(client.stream(**wanted)).pair(frames)

@@ -14,6 +14,7 @@ from gazecast_cli.errors import CommandError
 
 if TYPE_CHECKING:
     import gazecast
+    from gazecast_media.source import Source
 
 PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow".split()
 
@@ -159,9 +160,10 @@ def server(args: argparse.Namespace, streams: int = 4) -> Iterator[dict[str, Any
         yield {"server": local.address, "token": local.token, "timeout_s": None, "resume_s": 0}
 
 
-def stream_options(args: argparse.Namespace) -> dict[str, Any]:
+def stream_options(args: argparse.Namespace, source: Source | None = None) -> dict[str, Any]:
     """--model and the cursors' options, for `predict` or `stream`."""
     from gazecast import viewers
+    from gazecast_media import cursor_csv
 
     # The server inside this process has only the one model, whatever its folder is called.
     options: dict[str, Any] = {"model": args.model if args.server else None}
@@ -169,6 +171,8 @@ def stream_options(args: argparse.Namespace) -> dict[str, Any]:
     options["cursor_key"] = secret(args.cursor_key_file, "GAZECAST_CURSOR_KEY")
     if args.cursors:
         options["cursors"] = viewers.load(args.cursors)
+        if source and source.seekable and source.duration_s:  # Now, and not after the last frame.
+            cursor_csv.check_overlap(options["cursors"], source.duration_s)
     return options
 
 

@@ -20,6 +20,8 @@ from gazecast_web.store import Store, Video
 MAP_SIDE = 64
 _MOUSE_SIGMA = 0.0625
 """Of the picture's width, as in Lyudvichenko and Vatolin (2019)."""
+_HELD_S = 0.25
+"""A browser that drops a frame leaves it without a sample."""
 
 
 def csv_names(videos: list[Video]) -> dict[str, str]:
@@ -44,10 +46,17 @@ def export(store: Store, folder: Path) -> int:
 
 
 def mouse_maps(cursors: cursor_csv.Cursors, times_s: NDArray[Any], shape: tuple[int, ...]) -> bytes:
-    """A Gaussian at each cursor of each frame, scaled to that frame's peak."""
-    edges = cursors.times_s.searchsorted((times_s[1:] + times_s[:-1]) / 2)
+    """A Gaussian at each viewer's newest sample for each frame, scaled to that frame's peak."""
+    names = np.unique(cursors.viewers)
+    tracks = np.full((len(times_s), len(names), 2), np.nan, np.float32)
+    for column, name in enumerate(names):
+        own = cursors[cursors.viewers == name]
+        newest = own.times_s.searchsorted(times_s + 1e-3) - 1
+        fresh = (newest >= 0) & (times_s - own.times_s[newest] < _HELD_S)
+        tracks[fresh, column] = own.xy[newest[fresh]]
     maps = []
-    for xy in np.split(cursors.xy, edges):
+    for row in tracks:
+        xy = row[~np.isnan(row[:, 0])]
         down, across = (
             np.exp(-(((np.arange(n) + 0.5 - n * at[:, None]) / (_MOUSE_SIGMA * shape[1])) ** 2) / 2)
             for n, at in zip(shape, xy.T[::-1], strict=True)

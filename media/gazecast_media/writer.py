@@ -88,6 +88,10 @@ class VideoWriter:
         self.count = 0
         kind = container_for(target, encoding.codec)
         options = {"flush_packets": "1", "max_interleave_delta": "500000"} if live else {}
+        if live and kind in ("mp4", "mov"):
+            options["movflags"] = (
+                "hybrid_fragmented+frag_keyframe"  # Playable even if never closed.
+            )
         # Never a Python file: PyAV would swallow a Ctrl-C that came inside its write.
         if isinstance(target, Path):
             name = f"file:{target}"

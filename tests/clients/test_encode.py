@@ -1,8 +1,10 @@
 import io
 import json
+import shlex
 import signal
 import subprocess
 import time
+from itertools import islice
 
 import av
 import numpy as np
@@ -173,6 +175,34 @@ def test_a_failure_leaves_nothing_and_the_input_is_never_touched(clip, tmp_path)
     )
     assert sorted(tmp_path.iterdir()) == [cut, output]
     assert (output.read_text(), len(cut.read_bytes())) == ("an earlier encode", len(whole) // 2)
+
+
+def test_a_live_recording_is_kept_when_the_disk_fills(server, clip, tmp_path):
+    source = ffmpeg("-stream_loop", 9, "-i", clip, "-c", "copy", tmp_path / "in.mkv")
+    flags = "--live", "--preset", "ultrafast", "--server", server.address
+    words = shlex.join(command("encode", source, "-o", tmp_path / "a.mp4", *flags))
+    result = subprocess.run(
+        ["bash", "-c", f"ulimit -f 1000; {words}"], capture_output=True, text=True
+    )
+    assert "Cannot write" in result.stderr
+    with av.open(tmp_path / "a.mp4") as video:
+        assert len(list(islice(video.decode(video=0), 30))) == 30
+
+
+def test_cursors_steer_the_encode_and_wrong_ones_stop_it_at_once(encode, clip, tmp_path):
+    rows = [f"{n / 10};{who};0,9;0,9" for n in range(15) for who in "abcdefgh"]
+    (path := tmp_path / "a.csv").write_text("\n".join(["Time;Viewer;X;Y", *rows]))
+    corners = [
+        (shown(encode(clip, "a.mp4", "--crf", 30, *flags), (480, 270)) - shown(clip, (480, 270)))[
+            :, 220:, 400:
+        ].std()
+        for flags in ((), ("--cursors", path))
+    ]
+    assert corners[1] < 0.9 * corners[0]
+    path.write_text("time,viewer,x,y\n500,a,0,0")
+    assert_one_sentence(
+        gazecast("encode", clip, "-o", tmp_path / "b.mp4", "--cursors", path), "miss"
+    )
 
 
 def start_encoding(clip, folder, *flags):

@@ -18,8 +18,9 @@ MAP_SIZE = 64
 
 # Fitted on the training clips, with maps from heads that had not seen them.
 _QP_A_DOUBLING = 3.0
-_BLURS = ((0.025, 0.7), (0.3, 0.3))
+_BLURS = ((0.025, 0.65), (0.3, 0.2))
 """Sigmas, as fractions of the long side, and their shares: people also look around a peak."""
+_CENTRE_SIGMA, _CENTRE_SHARE = 0.2, 0.15
 _MEMORIES_S, _MEMORY_SHARES = np.array([0.15, 2.0], np.float32), np.array([0.7, 0.3], np.float32)
 _EVERYWHERE = 0.03
 """The share of attention that is taken to be spread evenly, since a map can be wrong."""
@@ -76,6 +77,7 @@ class QpOffsets:
             @ _pooling(cells.shape[1], width, self._block, sigma * max(width, height)).T
             for sigma, share in _BLURS
         )
+        around += _CENTRE_SHARE * np.outer(*map(_centre, around.shape))
         slope = _QP_A_DOUBLING * self._strength * self._presence
         offsets = -slope * np.log2(_EVERYWHERE + (1 - _EVERYWHERE) * (attention + around))
         if self._neutral == "rate":
@@ -115,6 +117,12 @@ def _coded(picture: av.VideoFrame | Frame | tuple[int, int]) -> tuple[tuple[int,
         assert picture.video
         return (picture.video.width, picture.video.height), picture.geometry.orientation
     return (picture.width, picture.height), Orientation.from_matrix(display_matrix(picture))
+
+
+@lru_cache(maxsize=16)
+def _centre(blocks: int) -> NDArray[np.float32]:
+    bell = np.exp(-((((np.arange(blocks) + 0.5) / blocks - 0.5) / _CENTRE_SIGMA) ** 2) / 2)
+    return np.asarray(bell / bell.mean(), np.float32)
 
 
 @lru_cache(maxsize=16)

@@ -57,13 +57,14 @@ def run(args: argparse.Namespace) -> None:
         raise CommandError(f"{args.format} has its own block size, and takes no --block.")
     if args.format == "nvenc" and args.block not in (None, 16, 32, 64):
         raise CommandError("NVENC's blocks are 16 for H.264, 32 for HEVC and 64 for AV1.")
-    wanted = options.stream_options(args)
     with Recording(is_live(args.input)) as recording:
         with (
             files.atomic(args.output, args.input, args.cursors) as path,
             Source(args.input) as source,
             options.connect(args) as client,
-            client.stream(still=source.still, map_size=MAP_SIZE, **wanted) as stream,
+            client.stream(
+                still=source.still, map_size=MAP_SIZE, **options.stream_options(args, source)
+            ) as stream,
         ):
             pairs = recording.frames(stream.pair(source.decode()), source.frames)
             if args.format == "msu":
