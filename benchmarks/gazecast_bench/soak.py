@@ -30,16 +30,17 @@ from gazecast_proto import saliency_pb2 as pb
 from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 _IDLE_S = 3
-_SETTLE_S = 45
-"""gRPC adds threads to its pool under load, and ends them after they have been idle."""
 _STREAMS_A_SECOND, _CLIENTS = 7, 8
 _PROPER = {"OK", "CANCELLED", "INVALID_ARGUMENT", "DATA_LOSS", "DEADLINE_EXCEEDED", "UNAVAILABLE"}
 
 
 @dataclass(frozen=True, slots=True)
 class Held:
+    """grpc_pool: threads that gRPC adds when it is starved, and that belong to no stream."""
+
     slots: int
     threads: int
+    grpc_pool: int
     descriptors: int
     megabytes: float
 
@@ -61,6 +62,7 @@ class Outcome:
             all(status in _PROPER for _, status in self.endings)
             and (last.slots, warm.slots) == (1, 1)
             and last.threads <= warm.threads
+            and last.grpc_pool <= 2 * warm.grpc_pool
             and last.descriptors <= warm.descriptors
             and last.megabytes <= 1.1 * warm.megabytes
             and self.likeness >= 0.999
@@ -174,13 +176,14 @@ def held(server: Server) -> Held:
     """Once all but the good stream have gone, and the threads that served them have ended."""
     with suppress(Exception):
         until(lambda: server.metric("gazecast_streams") == 1, 30)
-    process, counts = Path(f"/proc/{server.process.pid}"), []
-    for _ in range(_SETTLE_S):
-        time.sleep(1)
-        counts.append([len(list((process / kind).iterdir())) for kind in ("task", "fd")])
-    threads, descriptors = map(min, zip(*counts, strict=True))
+    time.sleep(3)
+    process = Path(f"/proc/{server.process.pid}")
+    names = [path.read_text().strip() for path in process.glob("task/*/comm")]
+    pool, descriptors = names.count("event_engine"), len(list(process.glob("fd/*")))
     megabytes = server.metric("process_resident_memory_bytes") / 1e6
-    return Held(int(server.metric("gazecast_streams")), threads, descriptors, megabytes)
+    return Held(
+        int(server.metric("gazecast_streams")), len(names) - pool, pool, descriptors, megabytes
+    )
 
 
 def behave(address: str, video: Path, goes_on: Callable[[int], bool]) -> list[bytes]:

@@ -6,7 +6,7 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from gazecast_proto import SERVICE, saliency_pb2_grpc
-from gazecast_server import models, security
+from gazecast_server import memory, models, security
 from gazecast_server.errors import CallError
 from gazecast_server.metrics import Metrics
 from gazecast_server.service import Service
@@ -49,6 +49,7 @@ class Running:
     address: str
     metrics_address: str | None
     models: dict[str, models.Model]
+    streams_ended: Callable[[], int]
     token: str | None = None
 
 
@@ -111,7 +112,7 @@ async def running(settings: Settings, *, warm: bool = True) -> AsyncIterator[Run
         await set_health(True)
         await server.start()
         try:
-            yield Running(f"{host}:{port}", metrics_address, loaded)
+            yield Running(f"{host}:{port}", metrics_address, loaded, lambda: service.ended)
         finally:
             service.draining = True
             await set_health(not metrics.failing)
@@ -137,8 +138,11 @@ async def serve(settings: Settings) -> None:
     async with running(settings) as server:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        tidying = asyncio.create_task(memory.give_back(server.streams_ended))
+        await asyncio.sleep(0)
         log.info("Serving.", extra={"listen": server.address, "metrics": server.metrics_address})
         await stop.wait()
+        tidying.cancel()
 
 
 async def _drain(service: Service, settings: Settings) -> None:

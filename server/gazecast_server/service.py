@@ -39,7 +39,7 @@ class Service:
         self._settings, self._models, self._workers = settings, models, workers
         self._metrics, self._tokens = metrics, Tokens(settings)
         self.calls: dict[str, Call] = {}
-        self.draining = False
+        self.draining, self.ended = False, 0
         self.moved: dict[str, bytes] = {}
         """The cursor keys of the streams that have been handed over."""
 
@@ -62,6 +62,7 @@ class Service:
             finally:
                 self._workers.close(stream)
                 del self.calls[name]
+                self.ended += 1
                 if isinstance(stream.error, Moved):
                     self.moved[name], outcome = stream.opening.cursor_key, stream.error.code
                 self._metrics.ended(outcome, stream.intake.damaged)
