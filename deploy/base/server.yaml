@@ -83,7 +83,7 @@ metadata: {name: gazecast-server}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: gazecast-server}
   minReplicas: 3
-  maxReplicas: 150
+  maxReplicas: 190
   metrics:
     - type: Pods
       pods:

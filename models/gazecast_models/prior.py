@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 FRESH_S = 0.25
 FADE_S = 0.5
 GONE_S = 2.0
@@ -23,8 +25,12 @@ def render(xy: Any, weights: Any, rows: Any, columns: Any, sigma: float) -> Any:
     """
     height, width = len(rows), len(columns)
     spread = 2 * (sigma * max(height, width)) ** 2
-    across = math.e ** (-((columns + 0.5 - xy[..., :1] * width) ** 2) / spread)
-    down = math.e ** (-((rows + 0.5 - xy[..., 1:] * height) ** 2) / spread)
+    exp = np.exp if isinstance(xy, np.ndarray) else lambda tensor: tensor.exp()
+    # The floor keeps far cells from being denormal numbers, which CPUs multiply very slowly.
+    down, across = (
+        exp(((cells + 0.5 - xy[..., axis, None] * len(cells)) ** 2 / -spread).clip(-20, None))
+        for cells, axis in ((rows, 1), (columns, 0))
+    )
     shares = weights / weights.sum(-1)[..., None].clip(1e-6, None)
     return (down * shares[..., None]).swapaxes(-1, -2) @ across
 

@@ -128,8 +128,8 @@ def cursors(message: pb.Cursors, settings: Settings) -> NDArray[np.void]:
         raise over_limit(f"One message may hold {settings.max_waiting_cursors:,} cursor samples.")
     samples = np.empty(count, SAMPLE)
     if count:
-        samples["time_s"], samples["viewer"] = message.time_s, message.viewer
-        samples["xy"][:, 0], samples["xy"][:, 1] = message.x, message.y
+        samples["time_s"], samples["viewer"] = message.time_s[:], message.viewer[:]
+        samples["xy"][:, 0], samples["xy"][:, 1] = message.x[:], message.y[:]
         if not np.isfinite(samples["time_s"]).all():
             raise invalid("A cursor's time is not a finite number.")
         if not (abs(samples["xy"] - 0.5) <= 0.5 + MARGIN).all():

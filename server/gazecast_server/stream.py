@@ -22,7 +22,7 @@ _INBOX_BYTES = 32 << 20
 _DECODED_AHEAD = 16
 _HELD_AHEAD = 256
 _UNREAD, _UNREAD_BYTES = 256, 2 << 20
-_GATHER, _GATHER_S = 16, 0.5
+_GATHER, _GATHER_S = 16, 1.0
 """While more are on their way, lossless answers are sent together, which costs both ends less."""
 
 Queue = tuple[Model, int]
@@ -54,7 +54,7 @@ class Stream:
         self.display_size = (0, 0)
         self.error: CallError | None = None
         """How the call ends, once the frames before the fault have been answered."""
-        self._told_s = 0.0
+        self._told_s, self._resting = 0.0, False
         self.fresh = True
         self.stepped_s = self.looked_s = -math.inf
         self.handed: SlotState | None = None
@@ -84,7 +84,9 @@ class Stream:
 
     def can_decode(self) -> bool:
         ahead = _HELD_AHEAD if self.opening.live or self.opening.hold_s else _DECODED_AHEAD
-        ready = self.inbox and not self.decoding and len(self.pending) < ahead
+        # Once it is far ahead it rests until half is used, and can then decode a run of frames.
+        self._resting = len(self.pending) >= (ahead // 2 if self._resting else ahead)
+        ready = self.inbox and not (self.decoding or self._resting)
         return bool(ready) and self._can_answer()
 
     def can_step(self, now_s: float) -> Queue | None:

@@ -20,7 +20,7 @@ from gazecast_server.stream import Queue, Stream
 
 log = logging.getLogger(__name__)
 
-_TURN_S = 0.012
+_TURN_S, _TURN_BESIDE_LIVE_S = 0.05, 0.012
 
 
 class Workers:
@@ -45,6 +45,7 @@ class Workers:
         self._idle: dict[bool, list[threading.Condition]] = {False: [], True: []}
         """By whether they serve a device. The last to rest is woken first: its caches are warm."""
         self._failing: set[Model] = set()
+        self._live: set[Stream] = set()
         self._running = True
         self._threads = [
             threading.Thread(
@@ -88,11 +89,14 @@ class Workers:
     def _review(self, stream: Stream) -> None:
         if stream.closed:
             self._scheduler.forget(stream)
+            self._live.discard(stream)
             if stream.slot >= 0 and not (stream.decoding or stream.stepping):
                 self.slots.release(stream.slot)
                 stream.slot = -1
             return
         now_s = time.monotonic()
+        if stream.opening.live:
+            self._live.add(stream)
         stream.stop_if_due_to_move(now_s)
         queue = stream.can_step(now_s)
         self._scheduler.offer(stream, stream.can_decode(), queue)
@@ -129,7 +133,8 @@ class Workers:
 
     def _decode_a_while(self, stream: Stream) -> None:
         """A file keeps its turn for some frames, since its decoder's pictures are in the cache."""
-        until_s = time.monotonic() + _TURN_S * (not stream.opening.live)
+        turn_s = _TURN_BESIDE_LIVE_S if self._live else _TURN_S
+        until_s = time.monotonic() + turn_s * (not stream.opening.live)
         self._decode(stream)
         while time.monotonic() < until_s and stream.can_decode() and not stream.closed:
             self._scheduler.offer(stream, False, stream.can_step(time.monotonic()))
