@@ -24,7 +24,7 @@ def main() -> None:
     args = parser.parse_args()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     corpus = Corpus.open(caching.build(args.data, args.output / "cache"), device)
-    plan = replace(recipe.RECIPES[args.model], start=args.model, appearance_steps=0)
+    plan = replace(recipe.RECIPES[args.model], start=args.model, appearance_steps=0, trust_steps=0)
     scores, sizes = [], []
     for fold in range(args.folds):
         clips = corpus.clips[fold :: args.folds]

@@ -22,7 +22,7 @@ from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
 from videos import assert_same, likeness
 
-SMALL = {"pictures": 4, "runs": 1, "frames": 4, "pretrained": False}
+SMALL = {"trust_steps": 2, "pictures": 4, "runs": 1, "frames": 4, "pretrained": False}
 PUBLISHED = ["sam-resnet50", "aclnet-vgg16"]
 
 

@@ -60,3 +60,13 @@ def test_the_half_size_stem_is_the_pretrained_convolution():
     inputs = torch.randn(1, 1, 32, 48), torch.randn(1, 2, 16, 24), torch.rand(1, 1, 4, 6)
     half, full = (stem(conv)(*inputs)[..., 1:, 1:] for stem in (HalfSizeStem, FullSizeStem))
     torch.testing.assert_close(half, full, rtol=1e-4, atol=1e-4)
+
+
+def test_the_fusion_changes_a_map_only_where_there_are_viewers():
+    fused, plain = network("sam-lite"), network("sam-lite", fusion=0)
+    plain.load_state_dict(fused.state_dict(), strict=False)
+    inputs, state = frames(fused, 4)
+    inputs[3][:, 0] = 0
+    ours, theirs = fused(*inputs, state=state)[0], plain(*inputs, state=state[:, :-8])[0]
+    torch.testing.assert_close(ours[:, 0], theirs[:, 0])
+    assert not torch.allclose(ours[:, 1], theirs[:, 1])

@@ -105,3 +105,14 @@ def test_serving_on_a_cpu_loads_neither_torch_nor_telemetry(clip, tmp_path):
     )
     command = [sys.executable, "-c", script, "predict", clip, "-o", tmp_path / "a.npz"]
     assert subprocess.check_output(command, text=True) == "[]\n"
+
+
+def test_a_slot_moves_between_the_cpu_backend_and_the_runner(manifest):
+    shape, backends = manifest.shapes[0], [cpu.CpuBackend(manifest, 1, "f32"), runner(manifest)]
+    for frame in range(3):
+        here, there = backends[frame % 2], backends[1 - frame % 2]
+        picture = gpu_check.scene(shape, 0, frame)
+        here.step(shape, [Step(1, picture, 0.04 * bool(frame), True)])
+        there.restore(shape, 1, here.save(shape, 1))
+        step = Step(1, gpu_check.scene(shape, 0, frame + 1), 0.04, False)
+        assert_same(there.step(shape, [step]), here.step(shape, [step]))
