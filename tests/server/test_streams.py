@@ -13,8 +13,12 @@ from grpc import StatusCode
 
 import gazecast
 from gazecast import inputs
+from gazecast_bench.processes import metric
 from gazecast_media.source import Source
 from gazecast_proto import saliency_pb2 as pb
+from gazecast_server.backends.cpu import CpuBackend
+from gazecast_server.server import local_server
+from gazecast_server.settings import Settings
 from servers import Server, as_container, exchange, held_open, until
 from videos import assert_same, ffmpeg, likeness, maps
 
@@ -75,15 +79,22 @@ def test_each_raw_layout_gives_the_same_picture(server, clip, clean, layout):
     assert likeness(frames, clean).mean() >= 0.99
 
 
-def test_maps_are_the_same_alone_and_batched_with_others(clip, clean, pictures):
-    with Server("--threads", 1) as server, gazecast.Client(server.address) as client:
+def test_maps_are_the_same_alone_and_batched_with_others(clip, clean, pictures, monkeypatch):
+    monkeypatch.setattr(CpuBackend, "max_batch", 4)  # As on a GPU; a CPU gains nothing by it.
+    with (
+        local_server(Settings(threads=1, metrics="127.0.0.1:0")) as server,
+        gazecast.Client(server.address, token=server.token) as client,
+    ):
         others = [pictures[::-1], [p[:, 100:250] for p in pictures]]
         with ThreadPoolExecutor(10) as pool:
             noise = [pool.submit(run, client, each) for each in others]
             for frames in pool.map(lambda _: list(client.predict(clip)), range(8)):
                 assert_same(frames, clean)
         assert [len(each.result()) for each in noise] == [45, 45]
-        assert server.metric("gazecast_batch_size_sum") > server.metric("gazecast_batch_size_count")
+        frames, steps = (
+            metric(server.metrics_address, f"gazecast_batch_size_{n}") for n in ("sum", "count")
+        )
+        assert frames > steps
 
 
 def test_a_reused_slot_remembers_nothing(one_slot, clip, clean, pictures):
