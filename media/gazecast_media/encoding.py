@@ -32,6 +32,9 @@ class Encoding:
             options["g"] = str(max(1, round(2 * rate)))
         if live and self.bitrate:
             options |= {"maxrate": str(self.bitrate), "bufsize": str(2 * self.bitrate)}
+        if self.codec == "vp9" and self.bitrate:
+            # Its variable rate does not make up for what a map costs or saves; a constant one does.
+            options |= dict.fromkeys(("minrate", "maxrate", "bufsize"), str(self.bitrate))
         if self.codec == "vp9":
             speed = str(_VP9_SPEEDS.get(self.preset, 5))
             fixed = {"deadline": "realtime", "lag-in-frames": "0", "aq-mode": "0", "row-mt": "1"}

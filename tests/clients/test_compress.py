@@ -86,11 +86,12 @@ def test_the_regions_are_the_offsets_and_leave_the_frame_alone(seed, width, heig
 @pytest.mark.parametrize("layout", ["yuv420p", "yuv420p10le"])
 @pytest.mark.parametrize("preset", ["ultrafast", "superfast", "medium"])
 @pytest.mark.parametrize("codec", ENCODERS)
-def test_each_encoder_follows_the_map_under_each_kind_of_preset(codec, preset, layout):
+def test_each_encoder_follows_the_map_under_each_kind_of_preset_and_rate(codec, preset, layout):
     layout = "yuv444p" if codec == "vp9" and layout != "yuv420p" else layout  # It has no 10 bits.
     noise = np.random.default_rng(0).integers(90, 160, (6, 180, 200), np.uint8)
     frames = [av.VideoFrame.from_ndarray(n, "yuv420p").reformat(format=layout) for n in noise]
-    options = Encoding(codec, preset, 25).options(frames[0], Fraction(30), False)
+    bitrate = 1_500_000 if preset == "superfast" else None
+    options = Encoding(codec, preset, 25, bitrate).options(frames[0], Fraction(30), False)
     context = encoder(ENCODERS[codec], layout=layout, **options)
     regions, offsets = Regions(context), np.where(np.arange(13) < 4, -4, 6) * np.ones((8, 1))
     packets = [p for frame in frames for p in context.encode(regions.attach(frame, offsets))]
