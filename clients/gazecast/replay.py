@@ -41,7 +41,7 @@ class Replay:
         self._held: dict[int, Held] = {}
         """By their place in the present call."""
         self._keyframes: deque[int] = deque()
-        """Those that have been answered. The first of them is the first input that is held."""
+        """Those that are held and have been answered."""
         self._first = self._next = self._bytes = 0
         self._from_start = True
         self._earlier: list[Held] = []

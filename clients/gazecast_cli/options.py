@@ -84,6 +84,11 @@ def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, type=Path, metavar="PEM", help=text)
 
 
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise CommandError("The plot's name must end in .png, .svg or .pdf.")
+
+
 def whole(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")

@@ -16,6 +16,7 @@ from gazecast_media.decoder import Frame
 from gazecast_media.errors import MediaError
 from gazecast_media.filtering import Chain
 from gazecast_media.geometry import Geometry, Orientation
+from gazecast_media.shrink import has_alpha, is_rgb
 
 _SMALLEST_SIDE = {"libx265": 16}
 
@@ -40,7 +41,7 @@ def conformed(
     geometry = Geometry.of(*size, first.geometry.orientation.matrix, aspect)
     if upright:
         geometry = Geometry.of(*turn.swap(*size), (), 1 / aspect if turn.transpose else aspect)
-    full = first.video.color_range == ColorRange.JPEG and not _is_rgb(first.video)
+    full = first.video.color_range == ColorRange.JPEG and not is_rgb(first.video)
     waiting: deque[Frame] = deque()
     kind, filters, interlaced = None, None, False
     for number, frame in enumerate(chain([first], rest)):
@@ -60,16 +61,12 @@ def conformed(
         yield replace(waiting.popleft(), video=each, geometry=geometry)
 
 
-def _is_rgb(video: av.VideoFrame) -> bool:
-    return video.format.is_rgb or video.format.has_palette
-
-
 def _layout(video: av.VideoFrame, encoder: str) -> str:
     """The source's sampling and depth, or the nearest that the encoder has."""
     given: Any = video.format
     depth = max(part.bits for part in given.components)
     sampling = "420"
-    if len(given.components) >= 3 and not _is_rgb(video) and given.chroma_height(4) == 4:
+    if len(given.components) >= 3 and not is_rgb(video) and given.chroma_height(4) == 4:
         sampling = "444" if given.chroma_width(4) == 4 else "422"
     depths = ["12le"] * (depth > 10) + ["10le"] * (depth > 8) + [""]
     known = {each.name for each in av.Codec(encoder, "w").video_formats or ()}
@@ -77,7 +74,7 @@ def _layout(video: av.VideoFrame, encoder: str) -> str:
     kept = av.VideoFormat(layout).components[0].bits
     if kept == 8 < depth and video.color_trc in hdr.TRANSFERS:
         raise MediaError(f"PyAV's {encoder} has only 8 bits, too few for HDR: use hevc or h264.")
-    if kept < depth and not _is_rgb(video):
+    if kept < depth and not is_rgb(video):
         warnings.warn(f"PyAV's {encoder} keeps {kept} of the video's {depth} bits.", stacklevel=1)
     return layout
 
@@ -93,14 +90,14 @@ def _filters(
 ) -> list[tuple[str, str]]:
     given = video.format
     filters = [("bwdif", "mode=send_frame:deint=interlaced")] * interlaced
-    if given.has_palette or any(part.is_alpha for part in given.components):
+    if has_alpha(video):
         filters.append(("premultiply", "inplace=1"))
     spare = video.width - size[0], video.height - size[1]
     if any(spare) and set(spare) <= {0, 1}:
         filters.append(("crop", f"{size[0]}:{size[1]}:0:0:exact=1"))
     if filters or any(spare) or given.name != layout:
         colours = f"out_range={'pc' if full else 'tv'}"
-        colours += ":out_color_matrix=bt709" * _is_rgb(video)
+        colours += ":out_color_matrix=bt709" * is_rgb(video)
         filters += [("scale", f"{size[0]}:{size[1]}:{colours}"), ("format", layout)]
     return filters
 

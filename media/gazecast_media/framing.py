@@ -8,7 +8,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
 from gazecast_media.decoder import Frame
-from gazecast_media.shrink import plane
+from gazecast_media.shrink import frame_of, is_rgb, plane
 from gazecast_media.writer import even
 
 Rectangle = tuple[int, int, int, int]
@@ -25,7 +25,7 @@ class Upright:
     def __init__(self, first: av.VideoFrame) -> None:
         deep = max(part.bits for part in first.format.components) > 8
         self.layout, self._dtype = ("yuv420p10le", "<u2") if deep else ("yuv420p", "u1")
-        self._rgb = first.format.is_rgb or first.format.has_palette
+        self._rgb = is_rgb(first)
         self.colour = first.color_primaries, first.color_trc, 1 if self._rgb else first.colorspace
         """Primaries, transfer and matrix."""
         self._scaler = VideoReformatter()
@@ -57,26 +57,26 @@ class Cropper:
         part, (width, height) = _part(planes, window), self.size
         rows, columns = part[0].shape
         if abs(columns * height - rows * width) <= _SAME_SHAPE_PX * (width + height):
-            return self._scaled(0, _frame(part), self.size)
+            return self._scaled(0, frame_of(part), self.size)
         fit, fill = sorted((width / columns, height / rows))
         behind = _part(part, _centred((columns, rows), (width / fill, height / fill)))
         tiny = self._scaled(
             1,
-            _frame(behind),
+            frame_of(behind),
             even((1 + 12 * width // max(self.size), 1 + 12 * height // max(self.size))),
             "AREA",
         )
         canvas = _planes(self._scaled(2, tiny, self.size, "GAUSS"))
         canvas[0][...] = canvas[0] // 2 + _black(canvas) // 2
         inner = _part(canvas, _centred(self.size, (columns * fit, rows * fit)))
-        front = self._scaled(3, _frame(part), (inner[0].shape[1], inner[0].shape[0]))
+        front = self._scaled(3, frame_of(part), (inner[0].shape[1], inner[0].shape[0]))
         for there, here in zip(inner, _planes(front), strict=True):
             there[...] = here
-        return _frame(canvas)
+        return frame_of(canvas)
 
     def preview(self, planes: Planes, windows: Sequence[Rectangle]) -> av.VideoFrame:
         """The whole picture, dimmed outside the windows, with a line around each."""
-        video, black = _frame(planes), _black(planes)
+        video, black = frame_of(planes), _black(planes)
         drawn, line = _planes(video), max(1, len(planes[0]) // 240)
         drawn[0][...] = drawn[0] // 2 + black // 2
         for window in windows:
@@ -112,11 +112,3 @@ def _part(planes: Planes, window: Rectangle) -> Planes:
 
 def _planes(video: av.VideoFrame) -> Planes:
     return [plane(video, i, "u1" if video.format.name == "yuv420p" else "<u2") for i in range(3)]
-
-
-def _frame(planes: Planes) -> av.VideoFrame:
-    layout = "yuv420p" if planes[0].itemsize == 1 else "yuv420p10le"
-    video = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], layout)
-    for there, here in zip(_planes(video), planes, strict=True):
-        there[...] = here
-    return video

@@ -29,11 +29,25 @@ def plane(video: av.VideoFrame, index: int, dtype: Any = np.uint8) -> NDArray[An
     return np.ndarray((data.height, data.width), dtype, data, strides=(data.line_size, size))
 
 
-def as_frame(picture: Picture) -> av.VideoFrame:
-    video = av.VideoFrame(picture.luma.shape[1], picture.luma.shape[0], "yuv420p")
-    for index, samples in enumerate((picture.luma, *picture.chroma)):
-        plane(video, index)[...] = samples
+def frame_of(planes: Sequence[NDArray[Any]]) -> av.VideoFrame:
+    """From Y, U and V of 4:2:0, in 8 bits or in 10."""
+    layout = "yuv420p" if planes[0].itemsize == 1 else "yuv420p10le"
+    video = av.VideoFrame(planes[0].shape[1], planes[0].shape[0], layout)
+    for index, samples in enumerate(planes):
+        plane(video, index, samples.dtype)[...] = samples
     return video
+
+
+def as_frame(picture: Picture) -> av.VideoFrame:
+    return frame_of((picture.luma, *picture.chroma))
+
+
+def is_rgb(video: av.VideoFrame) -> bool:
+    return video.format.is_rgb or video.format.has_palette
+
+
+def has_alpha(video: av.VideoFrame) -> bool:
+    return video.format.has_palette or any(part.is_alpha for part in video.format.components)
 
 
 class Shrinker:
@@ -48,9 +62,11 @@ class Shrinker:
     ) -> Picture:
         """width, height: even numbers, of the upright picture."""
         if video.format.name != self._format:
-            layout = video.format
-            self._format, self._rgb = layout.name, layout.is_rgb or layout.has_palette
-            self._alpha = layout.has_palette or any(part.is_alpha for part in layout.components)
+            self._format, self._rgb, self._alpha = (
+                video.format.name,
+                is_rgb(video),
+                has_alpha(video),
+            )
         is_hdr = video.color_trc in hdr.TRANSFERS and not self._rgb
         if not self._rgb and video.colorspace not in (1, 2, 5, 6, 9):
             video.colorspace = 2  # The scaler refuses the rarer matrices, and a wrong one is near.

@@ -18,7 +18,7 @@ class Answers:
 
     def __init__(self, wanted: pb.MapFormat, settings: Settings) -> None:
         self._wanted, self._settings = wanted, settings
-        self.size: resample.Size | None = None
+        self._size: resample.Size | None = None
         self.count = 0
         self.last: pb.Saliency | None = None
 
@@ -33,8 +33,8 @@ class Answers:
     ) -> pb.Saliency:
         assert pending.sight
         x, y = bars = pending.sight.bars
-        self.size = self.size or self._settle(pending.frame.geometry.aspect, density)
-        cells = resample.to_whole(density, self.size, bars)
+        self._size = self._size or self._settle(pending.frame.geometry.aspect, density)
+        cells = resample.to_whole(density, self._size, bars)
         floats = self._wanted.type == pb.MAP_TYPE_FLOAT32
         if not floats:
             scaled = cells * (255 / cells.max())
@@ -43,8 +43,8 @@ class Answers:
         answer = pb.Saliency(
             time_base=time_base,
             map=cells.tobytes(),
-            height=self.size[0],
-            width=self.size[1],
+            height=self._size[0],
+            width=self._size[1],
             type=pb.MAP_TYPE_FLOAT32 if floats else pb.MAP_TYPE_UINT8,
             scale=1 / float(cells.sum(dtype=np.float32 if floats else np.uint32)),
             content=None

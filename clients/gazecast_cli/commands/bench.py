@@ -96,8 +96,7 @@ def _check(args: argparse.Namespace) -> None:
     if args.plot:
         import matplotlib  # noqa: F401
 
-        if args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise CommandError("The plot's name must end in .png, .svg or .pdf.")
+        options.check_plot(args.plot)
 
 
 def _loader(

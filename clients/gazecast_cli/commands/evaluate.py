@@ -51,8 +51,7 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         from gazecast_models.scoring import plot
 
-        if args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise CommandError("The plot's name must end in .png, .svg or .pdf.")
+        options.check_plot(args.plot)
     clips = [] if args.only == "stills" or args.mice else datasets.clips(args.data)
     stills = [] if args.only == "video" or args.cursors else datasets.stills(args.data)
     stills = [still for still in stills if not args.mice or still.mouse is not None]
