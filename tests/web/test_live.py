@@ -25,7 +25,7 @@ def test_a_viewers_cursor_moves_the_map_of_an_sdk_client(
     start, visit, client, pictures, long_clip, monkeypatch
 ):
     monkeypatch.setenv("GAZECAST_CURSOR_KEY", KEY)
-    with client.stream(cursor_key=KEY, frame_rate=10) as stream:
+    with client.stream(cursor_key=KEY, frame_rate=10, floats=True) as stream:
         for _ in range(20):
             before = stream.predict(pictures[0])
         app = start("live", long_clip, "--steer", stream.id)
@@ -39,7 +39,7 @@ def test_a_viewers_cursor_moves_the_map_of_an_sdk_client(
             return now.viewers == 1 and now.density[cell] > 3 * before.density[cell]
 
         until(lambda: pulled_to(0.85, 0.75))
-        until(lambda: pulled_to(0.1, 0.8))
+        until(lambda: pulled_to(0.1, 0.15))
         owner = visit(app.owner_link, 400, 300)
         owner.wait_for_selector("text=Viewers steering: 1")
         viewer.close()

@@ -149,6 +149,13 @@ def test_the_owner_sees_text_as_text_and_three_maps_and_can_delete(start, visit,
     assert page.inner_text("#participants td") == HOSTILE
     assert page.inner_text("#videos td") == page.inner_text("#review-name") == f"{HOSTILE}.mp4"
     assert (page.locator("img").count(), app.key in page.url) == (0, False)
+    # One frame, since how far a lone cursor is trusted depends on the picture.
+    page.evaluate("""() => new Promise((done) => {
+        const video = document.querySelector('video'); video.pause(); video.currentTime = 0.575;
+        const shown = (_, f) => Math.abs(f.mediaTime - 17 / 30) < 0.01
+            ? done() : video.requestVideoFrameCallback(shown);
+        video.requestVideoFrameCallback(shown); setTimeout(done, 5000);
+    })""")
     mouse, model, fused = page.evaluate("""[...document.querySelectorAll('.panes canvas')].map(
         (c) => c.getContext('2d').getImageData(0.9 * c.width, 0.8 * c.height, 1, 1).data[0])""")
     assert min(mouse, fused) > model
