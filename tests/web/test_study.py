@@ -93,12 +93,14 @@ def test_a_scripted_path_comes_back_from_the_database(
     take_tutorial(page)
     width = min(window[0], window[1] * 16 / 9)
     size = np.array([width, width * 9 / 16])
-    # The page itself notes which frame was on screen at each move.
+    # The page itself notes where the pointer was as each frame came on screen.
     page.evaluate("""() => {
-        const video = document.querySelector('video'); let shown = 0; window.moves = [];
-        const note = (_, f) => { shown = f.mediaTime; video.requestVideoFrameCallback(note) };
+        const video = document.querySelector('video'); let at; window.seen = {};
+        const note = (_, f) => {
+            seen[Math.round(f.mediaTime * 10)] ??= at; video.requestVideoFrameCallback(note);
+        };
         video.requestVideoFrameCallback(note);
-        addEventListener('pointermove', (e) => moves.push([shown, e.clientX, e.clientY]));
+        addEventListener('pointermove', (e) => at = [e.clientX, e.clientY]);
     }""")
     page.click("#play")
     for step, place in enumerate([(0.1, 0.2), (0.8, 0.3), (0.45, 0.9), (0.97, 0.05)]):
@@ -115,14 +117,12 @@ def test_a_scripted_path_comes_back_from_the_database(
         page.get_attribute("#return", "href") == "https://example.invalid/done?cc=A%26B&who=a%20b"
     )
 
-    moves, cursors = np.array(page.evaluate("moves")), exported(folder)["late.csv"]
-    places = (moves[:, 1:] - np.subtract(window, size) / 2) / size
+    seen, cursors = page.evaluate("seen"), exported(folder)["late.csv"]
     assert (set(cursors.viewers), len(cursors) > 15) == ({"a b"}, True)
     assert cursors.times_s * 10 == pytest.approx(np.round(cursors.times_s * 10), abs=0.01)
     assert np.ptp(cursors.xy[:, 0]) > 0.8
-    for time_s, xy in zip(cursors.times_s, cursors.xy, strict=True):
-        last_before = moves[:, 0].searchsorted(time_s - 0.01) - 1
-        assert xy == pytest.approx(places[last_before], abs=0.005)
+    pointed = np.array([seen[str(round(time_s * 10))] for time_s in cursors.times_s])
+    assert cursors.xy == pytest.approx((pointed - np.subtract(window, size) / 2) / size, abs=0.005)
 
 
 @pytest.mark.parametrize(
