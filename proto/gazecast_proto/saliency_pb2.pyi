@@ -997,7 +997,9 @@ class Saliency(_message.Message):
     input: _builtins.int
     """The place of the frame's packet or raw frame among the call's, from 0."""
     looked: _builtins.bool
-    """The model's backbone ran on this frame. Between such frames only its recurrent part does."""
+    """The model's backbone ran for this frame. Between such frames only its recurrent part does.
+    In live mode it may have run on the frame before, if that was nearly the same picture.
+    """
     @_builtins.property
     def time_base(self) -> Global___Rational:
         """The seconds in one unit of `pts`."""

@@ -31,6 +31,7 @@ _NUMBERS: dict[str, tuple[Any, float, float]] = {
     "bars.wider": _COUNT,
     "stream.stepped_s": _TIME,
     "stream.looked_s": _TIME,
+    "stream.looked_ahead": (bool, 0, 1),
 }
 """Attributes, with their types and ranges. One that is None or not yet set is left out."""
 _BAR = (float, 0, bars.THICKEST + 0.01)

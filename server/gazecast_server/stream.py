@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from gazecast_media.cuts import Change
 from gazecast_proto import saliency_pb2 as pb
@@ -57,6 +58,9 @@ class Stream:
         self._told_s, self._resting = 0.0, False
         self.fresh = True
         self.stepped_s = self.looked_s = -math.inf
+        self.looked_ahead = False
+        self.look_owed: Step | None = None
+        """The frame that goes through the backbone once its answer is on its way."""
         self.handed: SlotState | None = None
         """From another server. It goes into the slot before the first step."""
         self.move_by_s: float | None = None
@@ -163,12 +167,18 @@ class Stream:
         sight, time_s, manifest = pending.sight, pending.frame.time_s, self.model.manifest
         assert sight
         dt_s = 0.0 if self.fresh else max(time_s - self.stepped_s, 1e-3)
-        look = self.fresh or time_s - self.looked_s >= manifest.look_every_s
+        due = self.fresh or time_s - self.looked_s >= manifest.look_every_s
         self.fresh, self.stepped_s = False, time_s
-        self.looked_s = time_s if look else self.looked_s
+        self.looked_s = time_s if due else self.looked_s
+        # A calm live picture stands in for the next, which then need not wait for the backbone.
+        calm = self.opening.live and sight.calm and 0 < dt_s < manifest.look_every_s
+        look = due and not (calm and self.looked_ahead)
+        self.looked_ahead = calm and time_s + dt_s - self.looked_s >= manifest.look_every_s
         size = manifest.shapes[sight.size].map
         prior = self.crowd.at(time_s, size, sight.bars, manifest.prior_sigma)
-        return Step(self.slot, sight.picture, dt_s, look, prior.cells, prior.viewers), prior.count
+        step = Step(self.slot, sight.picture, dt_s, look, prior.cells, prior.viewers)
+        self.look_owed = replace(step, look=True) if self.looked_ahead else None
+        return step, prior.count
 
     @property
     def time_base(self) -> pb.Rational:

@@ -1,12 +1,10 @@
 """The threads that decode and run the model, in the order that the scheduler gives."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-
-from grpc import StatusCode
+from typing import TypeVar
 
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server import errors
@@ -16,18 +14,16 @@ from gazecast_server.metrics import Metrics
 from gazecast_server.models import Model
 from gazecast_server.scheduler import Batch, Scheduler
 from gazecast_server.slots import Slots
+from gazecast_server.stepping import Stepper
 from gazecast_server.stream import Queue, Stream
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _TURN_S, _TURN_BESIDE_LIVE_S = 0.05, 0.012
 
 
 class Workers:
-    """One lock guards the scheduler, the slots and every stream. No work is done under it.
-
-    on_health: is told when a backend fails, and when it works again.
-    """
+    """One lock guards the scheduler, the slots and every stream. No work is done under it."""
 
     def __init__(
         self,
@@ -37,14 +33,13 @@ class Workers:
         metrics: Metrics,
         on_health: Callable[[bool], object],
     ) -> None:
-        self.slots, self._metrics, self._on_health = slots, metrics, on_health
+        self.slots, self._stepper = slots, Stepper(metrics, on_health)
         self.lock = threading.Lock()
         self._scheduler: Scheduler[Stream, Queue] = Scheduler()
         # A device's threads only wait for it, so they come on top of those that compute.
         device_lanes = sum(model.backend.lanes for model in models if model.backend.on_device)
         self._idle: dict[bool, list[threading.Condition]] = {False: [], True: []}
         """By whether they serve a device. The last to rest is woken first: its caches are warm."""
-        self._failing: set[Model] = set()
         self._live: set[Stream] = set()
         self._running = True
         self._threads = [
@@ -180,72 +175,39 @@ class Workers:
         return None
 
     def _step(self, batch: Batch[Stream, Queue]) -> None:
-        (model, size), streams = batch.queue, batch.streams
+        queue, streams, model = batch.queue, batch.streams, batch.queue[0]
         frames = [stream.pending.popleft() for stream in streams]
         for stream in streams:
             stream.stepping = True
             self._scheduler.offer(stream, stream.can_decode(), None)
-        self._call_for_help()
         model.busy += 1
-        self.lock.release()
-        start_s = time.monotonic()
-        results = self._predict(model, size, streams, frames)
-        spent_s = time.monotonic() - start_s
-        self.lock.acquire()
-        model.busy -= 1
-        self._scheduler.stepped(spent_s)
+        results = self._in_model(self._stepper.answer, queue, streams, frames)
         for stream, result in zip(streams, results, strict=True):
-            stream.stepping = False
-            if isinstance(result, CallError):
-                stream.error = result
-                stream.stop(result, at_once=True)
-            else:
-                stream.outbox.append(result)
-            self._review(stream)
+            self._settle(stream, result)
+        if owing := [stream for stream in streams if stream.stepping]:
+            error = self._in_model(self._stepper.look, queue, owing)
+            for stream in owing:
+                stream.look_owed = None
+                self._settle(stream, error)
+        model.busy -= 1
         if model.backend.on_device:
             self._call_for_help()
 
-    def _predict(
-        self, model: Model, size: int, streams: list[Stream], frames: list[Pending]
-    ) -> list[pb.Saliency | CallError]:
-        try:
-            work = [stream.step_for(frame) for stream, frame in zip(streams, frames, strict=True)]
-            shape = model.manifest.shapes[size]
-            for stream, (step, _) in zip(streams, work, strict=True):
-                if stream.handed and step.dt_s:
-                    model.backend.restore(shape, stream.slot, stream.handed)
-                stream.handed = None
-            start_s = time.monotonic()
-            maps = model.backend.step(shape, [step for step, _ in work])
-            model_s = time.monotonic() - start_s
-            sound = ((abs(maps.sum((1, 2)) - 1) < 0.5) & (maps.min((1, 2)) >= 0)).tolist()
-            # A state from a client can spoil its own maps, which says nothing of the backend.
-            if not all(ok or s.opening.resumed for ok, s in zip(sound, streams, strict=True)):
-                raise ArithmeticError("the model's map is not a density")
-        except Exception as fault:
-            log.exception("The backend failed.", extra={"streams": [s.name for s in streams]})
-            self._set_failing(model, True)
-            cause = " ".join(str(fault).split())[:300].rstrip(".")
-            return [CallError(StatusCode.INTERNAL, f"The backend failed ({cause}).")] * len(streams)
-        self._set_failing(model, False)
-        self._metrics.batch.observe(len(streams))
-        results: list[pb.Saliency | CallError] = []
-        for stream, frame, density, ok, (step, viewers) in zip(
-            streams, frames, maps, sound, work, strict=True
-        ):
-            try:
-                if not ok:
-                    raise errors.invalid("The handover's state is not one that this model makes.")
-                results.append(
-                    stream.answers.new(
-                        frame, density, stream.time_base, viewers, step.look, model_s
-                    )
-                )
-            except Exception as fault:
-                results.append(errors.as_status(fault, stream.name))
-        return results
+    def _in_model(self, work: Callable[..., T], *arguments: object) -> T:
+        self._call_for_help()
+        self.lock.release()
+        start_s = time.monotonic()
+        result = work(*arguments)
+        spent_s = time.monotonic() - start_s
+        self.lock.acquire()
+        self._scheduler.stepped(spent_s)
+        return result
 
-    def _set_failing(self, model: Model, failing: bool) -> None:
-        if failing != (model in self._failing):
-            (self._failing.add if failing else self._failing.discard)(model)
-            self._on_health(not self._failing)
+    def _settle(self, stream: Stream, result: pb.Saliency | CallError | None) -> None:
+        if isinstance(result, CallError):
+            stream.error, stream.look_owed = result, None
+            stream.stop(result, at_once=True)
+        elif result:
+            stream.outbox.append(result)
+        stream.stepping = stream.look_owed is not None
+        self._review(stream)

@@ -16,6 +16,7 @@ from gazecast import inputs
 from gazecast_bench.processes import metric
 from gazecast_media.source import Source
 from gazecast_proto import saliency_pb2 as pb
+from gazecast_server import stream as server_stream
 from gazecast_server.backends.cpu import CpuBackend
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
@@ -31,8 +32,8 @@ def one_slot():
         yield server, client
 
 
-def run(client, pictures, **options):
-    with client.stream(frame_rate=30, **options) as stream:
+def run(client, pictures, rate=30, **options):
+    with client.stream(frame_rate=rate, **options) as stream:
         return [stream.predict(picture) for picture in pictures]
 
 
@@ -236,10 +237,26 @@ def test_an_overloaded_live_stream_skips_but_answers_every_frame(server, heavy):
     assert server.metric("gazecast_skipped_frames_total") == skipped + len(late)
 
 
-def test_a_live_stream_that_keeps_in_step_is_the_lossless_one(client, pictures):
-    live = run(client, pictures[:12], live=True)
-    on_time = next((f.index for f in live if f.skipped), 12)
-    assert_same(live[:on_time], run(client, pictures[:on_time]))
+def test_a_live_stream_waits_for_the_backbone_only_where_the_picture_moves(pictures, monkeypatch):
+    monkeypatch.setattr(server_stream, "LATE_FRAMES", 1e4)
+    shown = [pictures[0]] * 12 + pictures[:9:2] + pictures[8::-2]
+    with (
+        local_server(Settings()) as server,
+        gazecast.Client(server.address, token=server.token) as client,
+    ):
+        lossless = run(client, shown)
+        backend, waited = server.models["sam-lite"].backend, []
+        step = backend.step
+        monkeypatch.setattr(
+            backend, "step", lambda shape, steps: waited.append(steps[0].look) or step(shape, steps)
+        )
+        assert_same(run(client, shown, live=True), lossless)
+        assert np.flatnonzero(waited).tolist() == [0, 16, 20]
+        assert likeness(run(client, pictures, live=True), run(client, pictures)).min() >= 0.98
+
+        monkeypatch.setattr(backend, "look", lambda *_: 1 / 0)
+        with pytest.raises(gazecast.ServerFault, match="backend failed"):
+            run(client, shown, live=True)
 
 
 def test_a_client_that_does_not_read_is_slowed_down_and_loses_nothing(

@@ -68,6 +68,10 @@ class Backend(Protocol):
         """Advance each slot by one frame. Blocks. Returns densities, [step, height, width]."""
         ...
 
+    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
+        """Only run the backbone, for the slots' next steps. Blocks. Each of these has `look`."""
+        ...
+
     def save(self, shape: Shape, slot: int) -> SlotState:
         """A copy of a slot that has been stepped and is not being stepped now."""
         ...

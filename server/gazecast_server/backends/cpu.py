@@ -76,19 +76,21 @@ class _Lane:
     def __init__(self, compiled: dict[Graph, Any]) -> None:
         self._look, self._step = (_Request(compiled[graph], graph) for graph in ("look", "step"))
 
+    def look(self, step: Step, slot: SlotState) -> None:
+        rows = self._look.rows
+        rows["luma"][...] = step.picture.luma
+        rows["chroma"][...] = step.picture.chroma
+        rows["prior"][...] = 0 if step.prior is None else step.prior
+        self._look.run()
+        slot.features[...] = rows["features"]
+
     def advance(self, step: Step, slot: SlotState) -> NDArray[np.float32]:
-        prior = 0 if step.prior is None else step.prior
         if step.look:
-            rows = self._look.rows
-            rows["luma"][...] = step.picture.luma
-            rows["chroma"][...] = step.picture.chroma
-            rows["prior"][...] = prior
-            self._look.run()
-            slot.features[...] = rows["features"]
+            self.look(step, slot)
         rows = self._step.rows
         rows["luma"][...] = step.picture.luma
         rows["features"][...] = slot.features
-        rows["prior"][...] = prior
+        rows["prior"][...] = 0 if step.prior is None else step.prior
         rows["viewers"][...] = step.viewers
         rows["dt_s"][...] = step.dt_s
         rows["state"][...] = slot.state if step.dt_s > 0 else 0
@@ -129,15 +131,18 @@ class CpuBackend:
             self._idle[shape].append(self._new_lane(shape))
 
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
-        try:
-            lane = self._idle[shape].pop()
-        except IndexError:
-            lane = self._new_lane(shape)
+        lane = self._take_lane(shape)
         maps = np.empty((len(steps), *shape.map), np.float32)
         for index, step in enumerate(steps):
             maps[index] = lane.advance(step, self._slot(shape, step.slot))
         self._idle[shape].append(lane)
         return maps
+
+    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
+        lane = self._take_lane(shape)
+        for step in steps:
+            lane.look(step, self._slot(shape, step.slot))
+        self._idle[shape].append(lane)
 
     def save(self, shape: Shape, slot: int) -> SlotState:
         held = self._slot(shape, slot)
@@ -154,6 +159,12 @@ class CpuBackend:
         if (held := self._slots.get((shape, slot))) is None:
             held = self._slots[shape, slot] = SlotState.blank(shape)
         return held
+
+    def _take_lane(self, shape: Shape) -> _Lane:
+        try:
+            return self._idle[shape].pop()
+        except IndexError:
+            return self._new_lane(shape)
 
     def _new_lane(self, shape: Shape) -> _Lane:
         with self._compiling:
