@@ -24,23 +24,17 @@ Pairs = Iterable[tuple[Frame, gazecast.Saliency | None]]
 def encode(args: argparse.Namespace, client: gazecast.Client | None, through: Frames) -> int:
     """client: None for the plain encode. Returns the number of frames."""
     target = args.output if writer.is_stream(args.output) else Path(args.output)
-    kind, output = writer.container_for(target, args.codec), None
-    with ExitStack() as naming:
+    kind = writer.container_for(target, args.codec)
+    with ExitStack() as stack:
         if isinstance(target, Path):
-            target = naming.enter_context(files.atomic(target, args.input, args.cursors))
-        try:
-            with Source(args.input, others=True) as source, ExitStack() as stack:
-                frames = writer.conformed_for(source.decode(), kind, args.codec)
-                pairs = iter(
-                    through(_with_maps(args, client, source, frames, stack), source.frames)
-                )
-                head = next(pairs)
-                with _opened(args, target, source, head[0]) as output:
-                    _write(args, output, source, chain([head], pairs), client is not None)
-        except Exception:
-            if args.live and output and output.count:
-                naming.close()  # Even if writing is what failed, as on a full disk.
-            raise
+            named = files.atomic(target, args.input, args.cursors, recording=args.live)
+            target = stack.enter_context(named)
+        source = stack.enter_context(Source(args.input, others=True))
+        frames = writer.conformed_for(source.decode(), kind, args.codec)
+        pairs = iter(through(_with_maps(args, client, source, frames, stack), source.frames))
+        head = next(pairs)
+        with _opened(args, target, source, head[0]) as output:
+            _write(args, output, source, chain([head], pairs), client is not None)
     return output.count
 
 

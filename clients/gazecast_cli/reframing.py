@@ -68,9 +68,9 @@ class Outputs:
     """All that one run writes. The files take their names when the stack closes."""
 
     def __init__(
-        self, args: argparse.Namespace, aspects: Sequence[Fraction], stack: ExitStack
+        self, args: argparse.Namespace, aspects: Sequence[Fraction], live: bool, stack: ExitStack
     ) -> None:
-        self._args, self._aspects, self._stack = args, aspects, stack
+        self._args, self._aspects, self._live, self._stack = args, aspects, live, stack
         self._taken: set[object] = set()
         self._writers: list[writer.VideoWriter] = []
         self.names: list[str] = []
@@ -83,7 +83,7 @@ class Outputs:
             if isinstance(target, Path) and target.suffix.lower() not in writer.VIDEO_FORMATS:
                 raise CommandError(f"A video's name must end in {', '.join(writer.VIDEO_FORMATS)}.")
 
-    def write(self, framed: Iterable[Framed], source: Source | None, live: bool) -> int:
+    def write(self, framed: Iterable[Framed], source: Source | None) -> int:
         """source: the one that the frames are from. Returns how many there were."""
         rows = iter(framed)
         first = next(rows)
@@ -95,7 +95,7 @@ class Outputs:
             size = first[0].geometry.display_size
             for each, target in zip(lists, self._scripts, strict=False):
                 each.append(boxes.ScriptWriter(self._text(target), size, source.first_frame_s))
-            draw = self._open_videos(first[0], source, live)
+            draw = self._open_videos(first[0], source)
         count = 0
         for frame, row in chain([first], rows):
             count += 1
@@ -109,7 +109,7 @@ class Outputs:
         return count
 
     def _open_videos(
-        self, first: Frame, source: Source, live: bool
+        self, first: Frame, source: Source
     ) -> Callable[[Frame, list[Rectangle]], None]:
         """Returns the call that writes one frame, with its windows, to all of them."""
         assert first.video
@@ -121,7 +121,7 @@ class Outputs:
 
         def opened(target: Path | str) -> writer.VideoWriter:
             output = writer.VideoWriter(
-                target, rate, encoding, source=source, colour=upright.colour, live=live
+                target, rate, encoding, source=source, colour=upright.colour, live=self._live
             )
             self._writers.append(self._stack.enter_context(output))
             return output
@@ -172,7 +172,7 @@ class Outputs:
             return name
         self.names.append(name)
         read = self._args.input, self._args.cursors, self._args.from_boxes
-        return self._stack.enter_context(files.atomic(Path(name), *read))
+        return self._stack.enter_context(files.atomic(Path(name), *read, recording=self._live))
 
     def _text(self, target: Path | str) -> TextIO:
         if isinstance(target, str) and target != "-":

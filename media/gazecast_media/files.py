@@ -23,10 +23,11 @@ def within(folder: Path, suffixes: frozenset[str]) -> list[Path]:
 
 
 @contextmanager
-def atomic(path: Path, *inputs: object) -> Iterator[Path]:
+def atomic(path: Path, *inputs: object, recording: bool = False) -> Iterator[Path]:
     """A hidden file beside `path` to write, which takes its place unless the block fails.
 
     inputs: what is being read, which the output must not replace.
+    recording: it cannot be made again, so whatever was written is kept, as on a full disk.
     """
     if path.is_dir():
         raise MediaError(f"Cannot write {path}: it is a folder.")
@@ -43,10 +44,15 @@ def atomic(path: Path, *inputs: object) -> Iterator[Path]:
         partial.touch(exist_ok=False)
     except OSError as error:
         raise MediaError(f"Cannot write {path}: {error.strerror}.") from error
+    whole = False
     try:
         yield partial
-        if target.exists():
-            partial.chmod(target.stat().st_mode)
-        partial.replace(target)
+        whole = True
     finally:
-        partial.unlink(missing_ok=True)
+        try:
+            if whole or (recording and partial.stat().st_size):
+                if target.exists():
+                    partial.chmod(target.stat().st_mode)
+                partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -170,10 +170,14 @@ class VideoWriter:
 
 
 def write_video(
-    path: Path, frames: Iterable[tuple[float, av.VideoFrame]], rate: Fraction | None
+    path: Path,
+    frames: Iterable[tuple[float, av.VideoFrame]],
+    rate: Fraction | None,
+    *,
+    live: bool = False,
 ) -> int:
     """frames: each one's seconds, and a yuv420p picture in BT.709. Returns how many there were."""
-    with VideoWriter(path, rate) as output:
+    with VideoWriter(path, rate, live=live) as output:
         for time_s, video in frames:
             output.write(video, time_s)
     return output.count

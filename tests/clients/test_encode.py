@@ -177,12 +177,13 @@ def test_a_failure_leaves_nothing_and_the_input_is_never_touched(clip, tmp_path)
     assert (output.read_text(), len(cut.read_bytes())) == ("an earlier encode", len(whole) // 2)
 
 
-def test_a_live_recording_is_kept_when_the_disk_fills(server, clip, tmp_path):
-    source = ffmpeg("-stream_loop", 9, "-i", clip, "-c", "copy", tmp_path / "in.mkv")
-    flags = "--live", "--preset", "ultrafast", "--server", server.address
-    words = shlex.join(command("encode", source, "-o", tmp_path / "a.mp4", *flags))
+@pytest.mark.parametrize("name", ["encode", "reframe", "predict"])
+def test_a_live_recording_is_kept_when_the_disk_fills(server, clip, tmp_path, name):
+    source = ffmpeg("-stream_loop", 29, "-i", clip, "-c", "copy", tmp_path / "in.mkv")
+    flags = "--live", "--server", server.address
+    words = shlex.join(command(name, source, "-o", tmp_path / "a.mp4", *flags))
     result = subprocess.run(
-        ["bash", "-c", f"ulimit -f 1000; {words}"], capture_output=True, text=True
+        ["bash", "-c", f"ulimit -f 500; {words}"], capture_output=True, text=True
     )
     assert "Cannot write" in result.stderr
     with av.open(tmp_path / "a.mp4") as video:

@@ -66,9 +66,10 @@ def _predict(args: argparse.Namespace, client: gazecast.Client, through: Frames)
     from gazecast_media import files
 
     wanted = options.stream_options(args) | {"live": args.live}
-    with files.atomic(Path(args.output), args.input, args.cursors) as path:
-        write = _save if path.suffix.lower() == ".npz" else _draw
-        return write(args, client, wanted, through, path)
+    output = Path(args.output)
+    drawn = output.suffix.lower() != ".npz"
+    with files.atomic(output, args.input, args.cursors, recording=args.live and drawn) as path:
+        return (_draw if drawn else _save)(args, client, wanted, through, path)
 
 
 def _save(
@@ -125,4 +126,4 @@ def _draw(
             ((_, picture),) = pictures()
             writer.write_image(path, picture, sizes[0])
             return 1
-        return writer.write_video(path, pictures(), source.presentation.frame_rate)
+        return writer.write_video(path, pictures(), source.presentation.frame_rate, live=args.live)

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     with Recording(live) as recording:
         with ExitStack() as stack:
             source = stack.enter_context(Source(args.input, others=True)) if pictures else None
-            outputs = reframing.Outputs(args, aspects, stack)
+            outputs = reframing.Outputs(args, aspects, live, stack)
             client = None if given else stack.enter_context(options.connect(args))
             if source and given:
                 framed = reframing.edited(
@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
                     zip(repeat(None), recording.frames(answers, answers.frames)), planners
                 )
                 framed = reframing.with_frames(rows, source)
-            count = outputs.write(framed, source, live)
+            count = outputs.write(framed, source)
         progress.tell(f"Wrote {', '.join(outputs.names) or 'the stream'}: {count} frames.")
 
 
