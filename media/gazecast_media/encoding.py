@@ -10,6 +10,8 @@ from gazecast_media.decoder import side_data
 
 ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
 _USUAL_CRF = {"h264": 23, "hevc": 28, "vp9": 32}
+VP9_FOR_MAPS = {"deadline": "realtime", "aq-mode": "0", "lag-in-frames": "0", "lossless": "0"}
+"""libvpx reads a map only under these."""
 _VP9_SPEEDS = {"ultrafast": 8, "superfast": 8, "veryfast": 7, "faster": 6, "fast": 6}
 
 
@@ -37,8 +39,7 @@ class Encoding:
             options |= dict.fromkeys(("minrate", "maxrate", "bufsize"), str(self.bitrate))
         if self.codec == "vp9":
             speed = str(_VP9_SPEEDS.get(self.preset, 5))
-            fixed = {"deadline": "realtime", "lag-in-frames": "0", "aq-mode": "0", "row-mt": "1"}
-            return {"g": "250", "cpu-used": speed} | fixed | options
+            return {"g": "250", "cpu-used": speed, "row-mt": "1"} | VP9_FOR_MAPS | options
         options["preset"] = self.preset
         if live:
             options["tune"] = "zerolatency"

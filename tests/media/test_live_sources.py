@@ -1,6 +1,7 @@
 """Live sources, from a real ffmpeg on loopback."""
 
 import itertools
+import json
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -79,3 +80,33 @@ def test_encode_relays_udp_to_rtmp(server, broadcast, tmp_path):
             encoder.kill()
     with av.open(tmp_path / "a.mkv") as video:
         assert len(list(video.decode(video=0))) == 40
+
+
+@pytest.fixture
+def camera(tmp_path):
+    """The address of an RTSP server that takes only TCP, as many behind a firewall do."""
+    others = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False)
+    address = f"127.0.0.1:{free_port()}"
+    own = {"rtspAddress": address, "rtspTransports": ["tcp"], "paths": {"all_others": None}}
+    (settings := tmp_path / "mediamtx.yml").write_text(json.dumps(others | own))
+    with subprocess.Popen([tool("mediamtx"), settings], stdout=subprocess.PIPE, text=True) as relay:
+        try:
+            assert any("listener opened" in line for line in relay.stdout)
+            yield f"rtsp://{address}"
+        finally:
+            relay.kill()
+
+
+def test_encode_reads_rtsp_and_writes_it(server, client, broadcast, clean, camera):
+    flags = "--preset", "ultrafast", "--crf", 15, "--server", server.address
+    with sending(broadcast, "-f", "rtsp", "-rtsp_transport", "tcp", f"{camera}/in"):
+        when_it_listens(client, f"{camera}/in").close()
+        words = command("encode", f"{camera}/in", "-o", f"{camera}/out", *flags)
+        with subprocess.Popen(words) as encoder:
+            try:
+                with when_it_listens(client, f"{camera}/out") as answers:
+                    frames = list(itertools.islice(answers, 90))[45:]
+            finally:
+                encoder.kill()
+    turns = (likeness(frames, clean[start:] + clean[:start]).mean() for start in range(45))
+    assert max(turns) >= 0.95

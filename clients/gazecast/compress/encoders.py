@@ -3,6 +3,7 @@
 from typing import Any
 
 from gazecast.errors import InvalidInput
+from gazecast_media.encoding import VP9_FOR_MAPS
 
 _FAINT_AQ = {"aq-mode": "1", "aq-strength": "0.01"}
 """A strength of 0 would turn adaptive quantisation off again."""
@@ -47,16 +48,15 @@ def _x26x(name: str, options: dict[str, str]) -> dict[str, str]:
 
 
 def _vp9(options: dict[str, str]) -> dict[str, str]:
-    needed = {"deadline": "realtime", "aq-mode": "0", "lag-in-frames": "0", "lossless": "0"}
     given = options | {"deadline": options["quality"]} if "quality" in options else options
     speed = int(options.get("cpu-used", options.get("speed", 5)))
-    if speed < 5 or any(given.get(key, value) != value for key, value in needed.items()):
+    if speed < 5 or any(given.get(key, value) != value for key, value in VP9_FOR_MAPS.items()):
         raise InvalidInput(
             "libvpx-vp9 follows the map only with a cpu-used of 5 or more, and "
-            + ", ".join(f"{key}={value}" for key, value in needed.items())
+            + ", ".join(f"{key}={value}" for key, value in VP9_FOR_MAPS.items())
             + ": leave these options out."
         )
-    return options | needed | {"cpu-used": str(speed)}
+    return options | VP9_FOR_MAPS | {"cpu-used": str(speed)}
 
 
 def _pairs(text: str) -> dict[str, str]:
