@@ -29,9 +29,8 @@ _NUMBERS: dict[str, tuple[Any, float, float]] = {
     "bars.known": (bool, 0, 1),
     "bars.checked_s": _TIME,
     "bars.wider": _COUNT,
-    "stream.stepped_s": _TIME,
-    "stream.looked_s": _TIME,
-    "stream.looked_ahead": (bool, 0, 1),
+    "looks.stepped_s": _TIME,
+    "looks.looked_s": _TIME,
 }
 """Attributes, with their types and ranges. One that is None or not yet set is left out."""
 _BAR = (float, 0, bars.THICKEST + 0.01)
@@ -68,10 +67,13 @@ def save(stream: Stream, requests_taken: int) -> pb.Handover:
         message.thumbnail = _bytes(watcher.cuts.last)
     if watcher.framing:
         message.numbers.update(zip(("size", "x", "y"), watcher.framing, strict=True))
-    if watcher.framing and not stream.fresh:
+    if watcher.framing and not stream.looks.fresh:
         shape = stream.model.manifest.shapes[watcher.framing[0]]
         slot = stream.handed or stream.model.backend.save(shape, stream.slot)
-        message.features, message.state = _bytes(slot.features), _bytes(slot.state)
+        stand_in = stream.looks.stand_in
+        message.numbers["stand_in"] = stand_in is not None
+        message.features = _bytes(slot.features if stand_in is None else stand_in)
+        message.state = _bytes(slot.state)
     return message
 
 
@@ -107,7 +109,8 @@ def resume(stream: Stream, message: pb.Resume, settings: Settings) -> None:
     if given.state:
         features = _floats(given.features, shapes[size].features)
         stream.handed = SlotState(features, _floats(given.state, shapes[size].state))
-        stream.stepped_s, stream.fresh = number("stream.stepped_s", *_TIME), False
+        stream.looks.stepped_s, stream.looks.fresh = number("looks.stepped_s", *_TIME), False
+        stream.looks.stand_in = features if given.numbers.get("stand_in") else None
     if given.HasField("last"):
         requests.check_cells(given.last.width, given.last.height, settings)
         if given.last.ByteSize() > 4 * given.last.width * given.last.height + 1024:
@@ -119,7 +122,7 @@ def resume(stream: Stream, message: pb.Resume, settings: Settings) -> None:
 
 def _holders(stream: Stream) -> dict[str, object]:
     watcher, clock = stream.intake.watcher, stream.intake.presenter.clock
-    return {"clock": clock, "cuts": watcher.cuts, "bars": watcher.bars, "stream": stream}
+    return {"clock": clock, "cuts": watcher.cuts, "bars": watcher.bars, "looks": stream.looks}
 
 
 def _bytes(array: NDArray[Any]) -> bytes:

@@ -25,7 +25,7 @@ class Input:
     size: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Pending:
     """A frame on its way to an answer. sight: None if it was too late to be looked at."""
 

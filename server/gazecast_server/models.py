@@ -9,7 +9,7 @@ from gazecast_models import catalog
 from gazecast_models.manifest import Manifest
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server.backends import cache, open_backend
-from gazecast_server.backends.base import Backend
+from gazecast_server.backends.base import Backend, Looker
 from gazecast_server.settings import ServerError, Settings
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,10 @@ class Model:
     manifest: Manifest
     backend: Backend
     busy: int = 0
+
+    @cached_property
+    def looker(self) -> Looker | None:
+        return self.backend if isinstance(self.backend, Looker) else None
 
     @cached_property
     def digest(self) -> str:

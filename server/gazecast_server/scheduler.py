@@ -22,6 +22,13 @@ class Batch(Generic[S, Q]):
     streams: list[S]
 
 
+@dataclass(frozen=True, slots=True)
+class Spare(Generic[S]):
+    """A stream with work that can be done early, for a thread that has nothing else to do."""
+
+    stream: S
+
+
 class Scheduler(Generic[S, Q]):
     """Decoding is shared by time, so a 4K stream cannot crowd others out; the model by turns."""
 
@@ -30,13 +37,14 @@ class Scheduler(Generic[S, Q]):
         self._spent_s: dict[S, float] = {}
         self._floor_s = 0.0
         self._steppable: dict[S, Q] = {}
+        self._spare: dict[S, None] = {}
         self._last_turn: dict[S, int] = {}
         self._turns = 0
         self._owed_s = 0.0
 
     @property
     def waiting(self) -> int:
-        return len(self._decodable) + len(self._steppable)
+        return len(self._decodable) + len(self._steppable) + len(self._spare)
 
     def offer(self, stream: S, decode: bool, step: Q | None) -> None:
         """Say what a stream is ready for now."""
@@ -52,12 +60,21 @@ class Scheduler(Generic[S, Q]):
             self._steppable[stream] = step
             self._last_turn.setdefault(stream, 0)
 
+    def offer_spare(self, stream: S, ready: bool) -> None:
+        if ready:
+            self._spare[stream] = None
+        else:
+            self._spare.pop(stream, None)
+
     def forget(self, stream: S) -> None:
+        self.offer_spare(stream, False)
         self.offer(stream, False, None)
         self._spent_s.pop(stream, None)
         self._last_turn.pop(stream, None)
 
-    def next(self, room: Callable[[Q], int], *, decodes: bool = True) -> S | Batch[S, Q] | None:
+    def next(
+        self, room: Callable[[Q], int], *, decodes: bool = True
+    ) -> S | Batch[S, Q] | Spare[S] | None:
         """A stream to decode or a batch to step. room: the largest batch that could start now.
 
         A batch is whatever is ready: nothing waits for one to fill.
@@ -66,7 +83,7 @@ class Scheduler(Generic[S, Q]):
         if (not decodable or self._owed_s > 0) and (batch := self._batch(room)):
             return batch
         if not decodable:
-            return None
+            return Spare(self._spare.popitem()[0]) if decodes and self._spare else None
         stream = min(self._decodable, key=self._spent_s.__getitem__)
         del self._decodable[stream]
         self._floor_s = self._spent_s[stream]

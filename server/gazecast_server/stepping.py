@@ -1,15 +1,18 @@
-"""One batch's turn with its model. No lock is held: the streams are `stepping`."""
+"""The calls into a backend, and what its faults mean. No lock is held."""
 
 import logging
 import time
 from collections.abc import Callable
 
+import numpy as np
 from grpc import StatusCode
+from numpy.typing import NDArray
 
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server import errors
 from gazecast_server.errors import CallError
 from gazecast_server.intake import Pending
+from gazecast_server.looks import Look
 from gazecast_server.metrics import Metrics
 from gazecast_server.models import Model
 from gazecast_server.stream import Queue, Stream
@@ -52,7 +55,7 @@ class Stepper:
             try:
                 if not ok:
                     raise errors.invalid("The handover's state is not one that this model makes.")
-                looked = stream.looked_s == stream.stepped_s
+                looked = stream.looks.looked_s == stream.looks.stepped_s
                 results.append(
                     stream.answers.new(frame, density, stream.time_base, viewers, looked, model_s)
                 )
@@ -60,14 +63,15 @@ class Stepper:
                 results.append(errors.as_status(fault, stream.name))
         return results
 
-    def look(self, queue: Queue, streams: list[Stream]) -> CallError | None:
-        """Run the backbone between two live frames, so that the second need not wait for it."""
-        model, shape = queue[0], queue[0].manifest.shapes[queue[1]]
+    def look(self, stream: Stream, look: Look) -> NDArray[np.float32] | CallError:
+        model = stream.model
+        assert model.looker
         try:
-            model.backend.look(shape, [s.look_owed for s in streams if s.look_owed])
+            return model.looker.look(
+                model.manifest.shapes[look.sight.size], look.sight.picture, look.prior
+            )
         except Exception as fault:
-            return self._failed(model, streams, fault)
-        return None
+            return self._failed(model, [stream], fault)
 
     def _failed(self, model: Model, streams: list[Stream], fault: Exception) -> CallError:
         log.error(

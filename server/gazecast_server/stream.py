@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 
 from gazecast_media.cuts import Change
 from gazecast_proto import saliency_pb2 as pb
@@ -12,6 +11,7 @@ from gazecast_server.backends.base import SlotState, Step
 from gazecast_server.crowd import Crowd
 from gazecast_server.errors import CallError, Moved, invalid
 from gazecast_server.intake import Input, Intake, Pending
+from gazecast_server.looks import Looks
 from gazecast_server.models import Model
 from gazecast_server.requests import Opening
 from gazecast_server.settings import Settings
@@ -22,6 +22,8 @@ LATE_FRAMES = 1.5
 _INBOX_BYTES = 32 << 20
 _DECODED_AHEAD = 16
 _HELD_AHEAD = 256
+_LOOK_AHEAD_AFTER = 60
+"""Frames. A shorter video would gain less than loading the model for another thread costs."""
 _UNREAD, _UNREAD_BYTES = 256, 2 << 20
 _GATHER, _GATHER_S = 16, 1.0
 """While more are on their way, lossless answers are sent together, which costs both ends less."""
@@ -56,11 +58,7 @@ class Stream:
         self.error: CallError | None = None
         """How the call ends, once the frames before the fault have been answered."""
         self._told_s, self._resting = 0.0, False
-        self.fresh = True
-        self.stepped_s = self.looked_s = -math.inf
-        self.looked_ahead = False
-        self.look_owed: Step | None = None
-        """The frame that goes through the backbone once its answer is on its way."""
+        self.looks = Looks(model, opening.live)
         self.handed: SlotState | None = None
         """From another server. It goes into the slot before the first step."""
         self.move_by_s: float | None = None
@@ -102,13 +100,18 @@ class Stream:
                 and len(self.pending) > 1
                 and now_s - head.arrived_s > late_s + self.opening.hold_s
             )
-            self.fresh |= head.sight is not None and head.sight.fresh
+            self.looks.fresh |= head.sight is not None and head.sight.fresh
             if (
                 head.sight
                 and not skipped
-                and (head.sight.change is not Change.FLASH or self.fresh or not self.answers.last)
+                and (
+                    head.sight.change is not Change.FLASH
+                    or self.looks.fresh
+                    or not self.answers.last
+                )
             ):
-                return None if self.held_until_s(now_s) else (self.model, head.sight.size)
+                waits = self.looks.waits_for(head) or self.held_until_s(now_s)
+                return None if waits else (self.model, head.sight.size)
             self.outbox.append(self.answers.again(self.pending.popleft(), skipped=skipped))
         return None
 
@@ -166,19 +169,15 @@ class Stream:
         """The backend's work for a frame, and its number of viewers. Only while `stepping`."""
         sight, time_s, manifest = pending.sight, pending.frame.time_s, self.model.manifest
         assert sight
-        dt_s = 0.0 if self.fresh else max(time_s - self.stepped_s, 1e-3)
-        due = self.fresh or time_s - self.looked_s >= manifest.look_every_s
-        self.fresh, self.stepped_s = False, time_s
-        self.looked_s = time_s if due else self.looked_s
-        # A calm live picture stands in for the next, which then need not wait for the backbone.
-        calm = self.opening.live and sight.calm and 0 < dt_s < manifest.look_every_s
-        look = due and not (calm and self.looked_ahead)
-        self.looked_ahead = calm and time_s + dt_s - self.looked_s >= manifest.look_every_s
         size = manifest.shapes[sight.size].map
         prior = self.crowd.at(time_s, size, sight.bars, manifest.prior_sigma)
-        step = Step(self.slot, sight.picture, dt_s, look, prior.cells, prior.viewers)
-        self.look_owed = replace(step, look=True) if self.looked_ahead else None
-        return step, prior.count
+        return self.looks.step(self.slot, pending, prior), prior.count
+
+    def to_look_ahead(self) -> Pending | None:
+        """A frame that a spare thread may look at. Its cursors cannot be known so early."""
+        if self.answers.count < _LOOK_AHEAD_AFTER or self.crowd.newest_s > -math.inf:
+            return None
+        return self.looks.foreseen(self.pending)
 
     @property
     def time_base(self) -> pb.Rational:

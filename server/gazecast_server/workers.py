@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from gazecast_proto import saliency_pb2 as pb
+import numpy as np
+from numpy.typing import NDArray
+
 from gazecast_server import errors
 from gazecast_server.errors import CallError
 from gazecast_server.intake import Input, Pending
+from gazecast_server.looks import Look
 from gazecast_server.metrics import Metrics
 from gazecast_server.models import Model
-from gazecast_server.scheduler import Batch, Scheduler
+from gazecast_server.scheduler import Batch, Scheduler, Spare
 from gazecast_server.slots import Slots
 from gazecast_server.stepping import Stepper
 from gazecast_server.stream import Queue, Stream
@@ -95,6 +98,7 @@ class Workers:
         stream.stop_if_due_to_move(now_s)
         queue = stream.can_step(now_s)
         self._scheduler.offer(stream, stream.can_decode(), queue)
+        self._scheduler.offer_spare(stream, stream.to_look_ahead() is not None)
         if not stream.woken and stream.has_news(now_s):
             stream.woken = True
             stream.wake()
@@ -122,6 +126,8 @@ class Workers:
                 self._call_for_help()
                 if isinstance(job, Batch):
                     self._step(job)
+                elif isinstance(job, Spare):
+                    self._look_ahead(job.stream)
                 else:
                     self._decode_a_while(job)
                 del job  # An idle thread would keep the stream's decoder alive.
@@ -183,15 +189,35 @@ class Workers:
         model.busy += 1
         results = self._in_model(self._stepper.answer, queue, streams, frames)
         for stream, result in zip(streams, results, strict=True):
-            self._settle(stream, result)
-        if owing := [stream for stream in streams if stream.stepping]:
-            error = self._in_model(self._stepper.look, queue, owing)
-            for stream in owing:
-                stream.look_owed = None
-                self._settle(stream, error)
+            if isinstance(result, CallError):
+                self._fail(stream, result)
+            else:
+                stream.outbox.append(result)
+                if look := stream.looks.owed:
+                    self._review(stream)  # The answer leaves first.
+                    stream.looks.stand_in = self._look(stream, look)
+            stream.stepping = False
+            self._review(stream)
         model.busy -= 1
         if model.backend.on_device:
             self._call_for_help()
+
+    def _look_ahead(self, stream: Stream) -> None:
+        if frame := stream.to_look_ahead():
+            assert frame.sight
+            stream.looks.early[frame] = None
+            self._review(stream)
+            stream.model.busy += 1
+            stream.looks.early[frame] = self._look(stream, Look(frame.sight, None))
+            stream.model.busy -= 1
+            self._review(stream)
+
+    def _look(self, stream: Stream, look: Look) -> NDArray[np.float32] | None:
+        result = self._in_model(self._stepper.look, stream, look)
+        if isinstance(result, CallError):
+            self._fail(stream, result)
+            return None
+        return result
 
     def _in_model(self, work: Callable[..., T], *arguments: object) -> T:
         self._call_for_help()
@@ -203,11 +229,6 @@ class Workers:
         self._scheduler.stepped(spent_s)
         return result
 
-    def _settle(self, stream: Stream, result: pb.Saliency | CallError | None) -> None:
-        if isinstance(result, CallError):
-            stream.error, stream.look_owed = result, None
-            stream.stop(result, at_once=True)
-        elif result:
-            stream.outbox.append(result)
-        stream.stepping = stream.look_owed is not None
-        self._review(stream)
+    def _fail(self, stream: Stream, error: CallError) -> None:
+        stream.error = error
+        stream.stop(error, at_once=True)

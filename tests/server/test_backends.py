@@ -75,18 +75,6 @@ def test_a_first_step_clears_whatever_the_slot_held(manifest, kind):
     assert (backend.step(shape, [first]) == expected).all()
 
 
-@pytest.mark.parametrize("kind", ["cpu", "runner"])
-def test_a_look_on_its_own_serves_the_next_step_and_leaves_the_state(manifest, kind):
-    backend = runner(manifest, 2) if kind == "runner" else cpu.CpuBackend(manifest, 1)
-    shape = manifest.shapes[0]
-    first, second = (gpu_check.scene(shape, scene, 0) for scene in range(2))
-    for slot in range(2):
-        backend.step(shape, [Step(slot, first, 0.0, True)])
-    backend.look(shape, [Step(0, second, 0.04, True)])
-    apart, together = (backend.step(shape, [Step(n, second, 0.04, n == 1)]) for n in range(2))
-    assert (apart == together).all()
-
-
 @no_gpu
 def test_auto_says_what_it_chose_and_why(manifest, caplog):
     with caplog.at_level(logging.INFO):

@@ -11,6 +11,11 @@ from gazecast import replay
 from gazecast.replay import Held, Replay
 from gazecast_models.catalog import SHIPPED
 from gazecast_proto import saliency_pb2 as pb
+from gazecast_server import handover as moving
+from gazecast_server import models, requests
+from gazecast_server.intake import Input
+from gazecast_server.settings import Settings
+from gazecast_server.stream import Stream
 from servers import Server, exchange, held_open
 from videos import assert_same
 
@@ -20,8 +25,8 @@ FRAME = pb.RawFrame(data=bytes(range(48)), format=pb.PIXEL_FORMAT_RGB24, width=4
 @pytest.fixture(scope="module")
 def handover(private_folders):
     opening = pb.Open(raw=pb.RawInput(), movable=True)
-    with Server("--move-after-s", 0) as server, held_open(server, opening) as (requests, call):
-        requests.put(pb.PredictRequest(frames=[FRAME]))
+    with Server("--move-after-s", 0) as server, held_open(server, opening) as (sent, call):
+        sent.put(pb.PredictRequest(frames=[FRAME]))
         next(call)
         server.process.terminate()
         return next(each.handover for each in call if each.HasField("handover"))
@@ -64,6 +69,26 @@ def test_no_handover_makes_the_server_fail(server, handover, data):
     _, code, sentence = resumed(server, handover, spoil)
     assert code in (StatusCode.OK, StatusCode.INVALID_ARGUMENT), sentence
     assert server.metric("gazecast_serving") == 1
+
+
+def test_a_live_stream_takes_along_the_features_for_its_next_frame(pictures):
+    settings, message = Settings(threads=1), pb.Open(raw=pb.RawInput(), mode=pb.MODE_LIVE)
+    model = models.load(settings, warm=False)["sam-lite"]
+    opening = requests.opening(message, settings)
+    here, there = (Stream("a", slot, model, opening, settings, 1, print) for slot in range(2))
+    frame = pb.RawFrame(data=pictures[0].tobytes(), format=FRAME.format, width=480, height=270)
+
+    def step(stream):
+        (pending,) = stream.intake.take(Input(frame, 0), None)
+        return stream.step_for(pending)[0]
+
+    shape = model.manifest.shapes[0]
+    while not here.looks.owed:
+        model.backend.step(shape, [step(here)])
+    here.looks.stand_in = np.ones(shape.features, np.float32)
+    moving.resume(there, pb.Resume(handover=moving.save(here, 0)), settings)
+    for each in (step(here), step(there)):
+        assert (each.look, each.features.min(), each.features.max()) == (False, 1, 1)
 
 
 def test_a_stream_outlives_the_restart_of_its_only_server_even_with_new_weights(

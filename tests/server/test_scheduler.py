@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gazecast_server.errors import CallError
-from gazecast_server.scheduler import Batch, Scheduler
+from gazecast_server.scheduler import Batch, Scheduler, Spare
 from gazecast_server.slots import Slots
 
 
@@ -22,6 +22,15 @@ def test_a_busy_model_does_not_hold_up_another():
     scheduler.offer("a", False, "busy")
     scheduler.offer("b", False, "idle")
     assert scheduler.next(lambda queue: 4 * (queue == "idle")) == Batch("idle", ["b"])
+
+
+def test_spare_work_comes_last_and_never_to_a_devices_thread():
+    scheduler = Scheduler()
+    scheduler.offer_spare("a", True)
+    assert scheduler.next(lambda _: 1, decodes=False) is None
+    scheduler.offer("b", True, "wide")
+    jobs = [scheduler.next(lambda _: 1) for _ in range(4)]
+    assert jobs == ["b", Batch("wide", ["b"]), Spare("a"), None]
 
 
 @given(st.lists(st.floats(0.001, 0.05), min_size=2, max_size=6))

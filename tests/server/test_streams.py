@@ -259,6 +259,23 @@ def test_a_live_stream_waits_for_the_backbone_only_where_the_picture_moves(pictu
             run(client, shown, live=True)
 
 
+def test_spare_threads_look_ahead_in_a_file_and_change_no_map(clip, tmp_path, monkeypatch):
+    long = ffmpeg("-stream_loop", 4, "-i", clip, "-c", "copy", tmp_path / "a.mp4")
+    looks, look = [], CpuBackend.look
+    monkeypatch.setattr(CpuBackend, "look", lambda *each: looks.append(1) or look(*each))
+
+    def predicted(threads):
+        with (
+            local_server(Settings(threads=threads)) as server,
+            gazecast.Client(server.address, token=server.token) as client,
+        ):
+            return maps(list(client.predict(long)))
+
+    together = predicted(4)
+    assert looks
+    assert (together == predicted(1)).all()
+
+
 def test_a_client_that_does_not_read_is_slowed_down_and_loses_nothing(
     server, client, clip, tmp_path
 ):

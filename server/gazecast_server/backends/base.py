@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,10 @@ class Step:
     """One frame of one stream.
 
     slot: the stream's row of state, below the number of slots that the backend was opened with.
-    dt_s: media time since the slot's last step. 0 clears the slot first, and needs `look`.
+    dt_s: media time since the slot's last step. 0 clears the slot first, and needs new features.
     look: run the backbone on this picture; otherwise the slot's last features are used.
     prior: [map height, map width], or None with no viewers.
+    features: from a `Looker`, which take the place of the slot's last ones.
     """
 
     slot: int
@@ -31,6 +32,7 @@ class Step:
     look: bool
     prior: NDArray[np.float32] | None = None
     viewers: float = 0.0
+    features: NDArray[np.float32] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +70,6 @@ class Backend(Protocol):
         """Advance each slot by one frame. Blocks. Returns densities, [step, height, width]."""
         ...
 
-    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
-        """Only run the backbone, for the slots' next steps. Blocks. Each of these has `look`."""
-        ...
-
     def save(self, shape: Shape, slot: int) -> SlotState:
         """A copy of a slot that has been stepped and is not being stepped now."""
         ...
@@ -79,3 +77,14 @@ class Backend(Protocol):
     def restore(self, shape: Shape, slot: int, saved: SlotState) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Looker(Protocol):
+    """A backend whose backbone is slow enough to be worth running ahead of its step."""
+
+    def look(
+        self, shape: Shape, picture: Picture, prior: NDArray[np.float32] | None
+    ) -> NDArray[np.float32]:
+        """A picture's features. Blocks, takes a lane, and touches no slot."""
+        ...

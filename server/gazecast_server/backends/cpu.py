@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gazecast_media.picture import Picture
 from gazecast_models.manifest import Graph, Manifest, Shape
 from gazecast_server.backends import cache
 from gazecast_server.backends.base import BackendError, SlotState, Step
@@ -76,17 +77,19 @@ class _Lane:
     def __init__(self, compiled: dict[Graph, Any]) -> None:
         self._look, self._step = (_Request(compiled[graph], graph) for graph in ("look", "step"))
 
-    def look(self, step: Step, slot: SlotState) -> None:
+    def look(self, picture: Picture, prior: NDArray[np.float32] | None) -> NDArray[np.float32]:
         rows = self._look.rows
-        rows["luma"][...] = step.picture.luma
-        rows["chroma"][...] = step.picture.chroma
-        rows["prior"][...] = 0 if step.prior is None else step.prior
+        rows["luma"][...] = picture.luma
+        rows["chroma"][...] = picture.chroma
+        rows["prior"][...] = 0 if prior is None else prior
         self._look.run()
-        slot.features[...] = rows["features"]
+        features: NDArray[np.float32] = rows["features"].copy()
+        return features
 
     def advance(self, step: Step, slot: SlotState) -> NDArray[np.float32]:
-        if step.look:
-            self.look(step, slot)
+        features = self.look(step.picture, step.prior) if step.look else step.features
+        if features is not None:
+            slot.features[...] = features
         rows = self._step.rows
         rows["luma"][...] = step.picture.luma
         rows["features"][...] = slot.features
@@ -138,11 +141,13 @@ class CpuBackend:
         self._idle[shape].append(lane)
         return maps
 
-    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
+    def look(
+        self, shape: Shape, picture: Picture, prior: NDArray[np.float32] | None
+    ) -> NDArray[np.float32]:
         lane = self._take_lane(shape)
-        for step in steps:
-            lane.look(step, self._slot(shape, step.slot))
+        features = lane.look(picture, prior)
         self._idle[shape].append(lane)
+        return features
 
     def save(self, shape: Shape, slot: int) -> SlotState:
         held = self._slot(shape, slot)

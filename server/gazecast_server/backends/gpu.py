@@ -76,7 +76,7 @@ class _Bank:
     def on_stream(self) -> AbstractContextManager[Any]:
         return torch.cuda.stream(self.stream) if self.stream else nullcontext()
 
-    def run(self, steps: Sequence[Step], *, advance: bool) -> NDArray[np.float32]:
+    def run(self, steps: Sequence[Step]) -> NDArray[np.float32]:
         host, count = self.host, len(steps)
         # Those that need the backbone come first, so that it runs on a smaller batch.
         order = sorted(range(count), key=lambda i: not steps[i].look)
@@ -98,8 +98,7 @@ class _Bank:
         with self.on_stream():
             if looks:
                 self.looks[next(size for size in self.batches if size >= looks)]()
-            if advance:
-                self.steps[next(size for size in self.batches if size >= count)]()
+            self.steps[next(size for size in self.batches if size >= count)]()
         if self.stream:
             self.stream.synchronize()
         maps = np.empty((count, *self.shape.map), np.float32)
@@ -175,10 +174,7 @@ class Runner:
         self._bank(shape)
 
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
-        return self._bank(shape).run(steps, advance=True)
-
-    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
-        self._bank(shape).run(steps, advance=False)
+        return self._bank(shape).run(steps)
 
     def save(self, shape: Shape, slot: int) -> SlotState:
         bank = self._bank(shape)

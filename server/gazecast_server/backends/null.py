@@ -23,9 +23,6 @@ class NullBackend:
     def step(self, shape: Shape, steps: Sequence[Step]) -> NDArray[np.float32]:
         return np.full((len(steps), *shape.map), 1 / (shape.map[0] * shape.map[1]), np.float32)
 
-    def look(self, shape: Shape, steps: Sequence[Step]) -> None:
-        pass
-
     def save(self, shape: Shape, slot: int) -> SlotState:
         return SlotState.blank(shape)
 
