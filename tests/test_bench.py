@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cli import assert_one_sentence, gazecast
-from gazecast_bench import harness, load, memory, soak
+from gazecast_bench import footage, harness, load, memory, references, soak
 from gazecast_bench.processes import free_port
 from servers import Server, until
 
@@ -59,6 +59,14 @@ def test_bench_drives_a_running_server_up_to_its_refusal(clip, tmp_path):
     assert figures["most_streams"] <= 2
     assert figures["loads"][0]["server_cpu_ms"] > 0
     assert "p99" in result.stdout
+
+
+def test_one_stream_and_the_floor_are_timed_on_the_same_frames(server, clip, tmp_path):
+    video = footage.broadcast(tmp_path / "a.mp4", 90, clip, 6)
+    bare, served = references.latencies_s(
+        "sam-lite", load.Plan({"server": server.address}, video, 9, 0.19)
+    )
+    assert (len(bare), len(served), min(*bare, *served) > 0) == (18, 18, True)
 
 
 def test_bench_names_what_is_wrong(clip):

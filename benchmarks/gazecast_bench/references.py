@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 
 import gazecast
 from gazecast_bench import peer
-from gazecast_bench.load import Reel
+from gazecast_bench.load import Plan, Reel, generate
 from gazecast_media.coded import Packet
 from gazecast_media.decoder import Decoder
 from gazecast_media.shrink import Shrinker, fitting
 from gazecast_media.source import Source
+from gazecast_models import catalog
 from gazecast_models.manifest import Manifest, Shape
+from gazecast_server.backends import open_backend
 from gazecast_server.backends.base import Backend, Step
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
@@ -66,6 +68,18 @@ def paced_floor(manifest: Manifest, backend: Backend, video: Path, seconds: floa
 
     done = (backend.step(shape, [step]) for shape, step in steps(manifest, reel, packets()))
     return np.array([time.monotonic() - start_s - i * reel.frame_s for i, _ in enumerate(done)])
+
+
+def latencies_s(model: str, plan: Plan) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The paced floor's and one live stream's. They take turns, since a machine's speed drifts."""
+    manifest = catalog.find(model)
+    backend = open_backend(manifest, "cpu", slots=1, threads=1)
+    turn = Plan(plan.target, plan.video, 1, plan.seconds / 2, plan.model)
+    bare, served = [], []
+    for _ in range(2 * _ROUNDS):
+        bare.append(paced_floor(manifest, backend, turn.video, turn.seconds))
+        served.append(generate(turn).column("latency_s"))
+    return np.concatenate(bare), np.concatenate(served)
 
 
 def cpu_ms(videos: Sequence[Path], model: str, fetch_peer: bool) -> dict[str, float]:

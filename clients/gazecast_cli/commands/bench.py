@@ -20,6 +20,7 @@ from gazecast_cli.errors import CommandError
 
 if TYPE_CHECKING:
     from gazecast_bench.harness import Result
+    from gazecast_bench.load import Plan
 
 EXTRA = "bench"
 _MOST_STREAMS = 1024
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
         results: list[Result] = []
         found: dict[str, Any] = {}
         with ExitStack() as serving:
-            load = _loader(args, videos[0], serving, results)
+            plan, load = _loader(args, videos[0], serving, results)
             print(report.HEADER, flush=True)
             for count in args.streams or ([] if args.p99 else [1, 4]):
                 for viewers in [0, args.viewers] if args.viewers else [0]:
@@ -77,8 +78,8 @@ def run(args: argparse.Namespace) -> None:
                 print(
                     f"Most streams with p99 within {args.p99:g} ms and at most 1% skipped: {most}"
                 )
-        if not args.no_references:
-            found |= _references(args, videos)
+            if not args.no_references:
+                found |= _references(args, plan, videos)
         if json_path:
             text = json.dumps({"loads": [asdict(each) for each in results], **found}, indent=1)
             json_path.write_text(text + "\n", encoding="utf-8")
@@ -101,9 +102,10 @@ def _check(args: argparse.Namespace) -> None:
 
 def _loader(
     args: argparse.Namespace, video: Path, stack: ExitStack, results: list[Result]
-) -> Callable[[int, int], Result]:
-    """The call that runs and prints one load, of so many streams and viewers."""
+) -> tuple[Plan, Callable[[int, int], Result]]:
+    """One stream's plan, and the call that runs and prints it for so many streams and viewers."""
     import secrets
+    from dataclasses import replace
 
     import gazecast
     from gazecast_bench import harness, report
@@ -127,15 +129,15 @@ def _loader(
         print(progress.printable(f"{stream.model.name} on {stream.model.backend}"))
     idle_mb = harness.memory_mb(metrics) if metrics else None
 
+    plan = Plan(target, video, 1, args.seconds, model, not args.unpaced, args.raw)
+
     def load(streams: int, viewers: int) -> Result:
-        plan = Plan(
-            target, video, streams, args.seconds, model, not args.unpaced, args.raw, viewers
-        )
-        results.append(harness.measure(plan, metrics, idle_mb))
+        wanted = replace(plan, streams=streams, viewers=viewers)
+        results.append(harness.measure(wanted, metrics, idle_mb))
         print(report.row(results[-1]), flush=True)
         return results[-1]
 
-    return load
+    return plan, load
 
 
 def _holds(load: Callable[[int, int], Result], streams: int, p99_ms: float) -> bool:
@@ -149,21 +151,19 @@ def _holds(load: Callable[[int, int], Result], streams: int, p99_ms: float) -> b
         return False
 
 
-def _references(args: argparse.Namespace, videos: list[Path]) -> dict[str, Any]:
+def _references(args: argparse.Namespace, plan: Plan, videos: list[Path]) -> dict[str, Any]:
     from gazecast_bench import harness, peer, references
     from gazecast_models import catalog
-    from gazecast_server.backends import open_backend
 
-    manifest = catalog.find(model := args.model or catalog.DEFAULT_MODEL)
-    backend = open_backend(manifest, "cpu", slots=1, threads=1)
-    latency = harness.percentiles(
-        references.paced_floor(manifest, backend, videos[0], args.seconds)
-    )
+    model = args.model or catalog.DEFAULT_MODEL
+    latency, served = map(harness.percentiles, references.latencies_s(model, plan))
+    print("\nOne stream beside the paced floor, by turns")
+    for name, ms in served.items():
+        print(f"{name:<4}{ms:7.1f} ms against {latency[name]:5.1f} {ms / latency[name]:6.2f}")
     print("\nOn one thread of this machine's CPU")
-    print("The paced floor, in ms:", ", ".join(f"{name} {ms:.1f}" for name, ms in latency.items()))
     costs = references.cpu_ms(videos, model, args.fetch_peer)
     for name, ms in costs.items():
         print(f"{name:<28}{ms:8.2f} CPU ms a frame {ms / costs['gazecast']:6.2f}")
     if not peer.is_here():
         print("UNISAL is not on this machine: --fetch-peer downloads it.")
-    return {"floor_latency_ms": latency, "cpu_ms_a_frame": costs}
+    return {"floor_latency_ms": latency, "one_stream_latency_ms": served, "cpu_ms_a_frame": costs}
