@@ -1,6 +1,7 @@
 """Each model of the family trains, exports, equals its torch module, builds and serves."""
 
 import copy
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from gazecast_models.manifest import ModelError
 from gazecast_models.networks import storage
 from gazecast_models.training import appearance, caching, loop, recipe
 from gazecast_models.training.corpus import Corpus
+from gazecast_models.training.dynamics import Dynamics
 from gazecast_server.backends import cpu, gpu, tensorrt_engine
 from gazecast_server.backends.base import Step
 from gazecast_server.backends.torch_engine import TorchEngine
@@ -123,6 +125,28 @@ def test_the_shipped_recipes_run(corpus, tmp_path, name):
     network, losses = recipe.train(plan, corpus, tmp_path)
     assert np.isfinite(losses["dynamics"]).all()
     assert network.readout[2].weight.any()
+
+
+def test_the_fusion_learns_only_from_clips_that_a_head_has_not_seen(folder, tmp_path, monkeypatch):
+    data = shutil.copytree(folder, tmp_path / "data")
+    for suffix in (".mp4", ".npz"):
+        shutil.copy(data / f"video/demo{suffix}", data / f"video/other{suffix}")
+    corpus = Corpus.open(caching.build(data, tmp_path / "cache"), torch.device("cpu"))
+    taught, asked, examples = {}, {}, Dynamics.examples
+
+    def noted(stage, crowds):
+        (taught if torch.is_grad_enabled() else asked)[stage.network] = stage.clips.tolist()
+        return examples(stage, crowds)
+
+    monkeypatch.setattr(Dynamics, "examples", noted)
+    plan = recipe.Recipe("sam-lite", 0, 1, **SMALL | {"trust_steps": 31})
+    network, _ = recipe.train(plan, corpus, tmp_path / "run")
+    assert taught[network] == corpus.clips
+    assert [clips + taught[head] for head, clips in asked.items()] == [
+        corpus.clips,
+        corpus.clips[::-1],
+    ]
+    assert network.fusion.mix.gates[2].weight.any()
 
 
 def test_a_user_fine_tunes_on_a_video_and_a_csv_and_serves_the_result(clip, clean, tmp_path):

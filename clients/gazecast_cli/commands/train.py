@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--appearance-steps", type=whole, metavar="N", help="updates of the encoder")
     add("--dynamics-steps", type=whole, metavar="N", help="updates of the recurrent part")
     add("--trust-steps", type=whole, metavar="N", help="updates of the cursors' fusion")
+    add("--trust-folds", type=whole, metavar="N", help="further heads that the fusion learns from")
     add("--pictures", type=positive, metavar="N", help="in a batch of the encoder")
     add("--runs", type=positive, metavar="N", help="runs of frames in a batch")
     add("--frames", type=positive, metavar="N", help="in each run, between two updates")

@@ -10,7 +10,8 @@ from gazecast_models import prior
 from gazecast_models.training.corpus import Corpus
 from gazecast_models.training.views import View, chance, uniform
 
-CROWDS = (0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 3, 4, 5, 8, 12, 20)
+Crowds = tuple[int, ...]
+"""How many viewers point: each is as likely."""
 
 
 def render(
@@ -27,13 +28,13 @@ def _ranks(present: Tensor) -> Tensor:
     return (uniform(0, 1, *present.shape, like=present) - present.float()).argsort(1).argsort(1)
 
 
-def _crowd(most: Tensor, fewest: int) -> Tensor:
-    sizes = most.new_tensor([size for size in CROWDS if size >= fewest])
+def _crowd(most: Tensor, crowds: Crowds) -> Tensor:
+    sizes = most.new_tensor(crowds)
     return sizes[torch.randint(len(sizes), most.shape, device=most.device)].minimum(most)
 
 
 def on_stills(
-    corpus: Corpus, stills: Tensor, view: View, fewest: int = 0
+    corpus: Corpus, stills: Tensor, view: View, crowds: Crowds
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns cursor samples, their weights, and the truth. Real mice are used where there are."""
     eyes, mice = corpus.fixations[stills], corpus.mice[stills]
@@ -43,7 +44,7 @@ def on_stills(
     present = seen.any(2)
     most = torch.where(real, present.sum(1), present.sum(1) // 2)
     pointing = (
-        _ranks(present) < _crowd(most * corpus.tracked[corpus.source[stills]], fewest)[:, None]
+        _ranks(present) < _crowd(most * corpus.tracked[corpus.source[stills]], crowds)[:, None]
     )
     weights = pointing[..., None] * seen / seen.sum(2, keepdim=True).clamp(min=1)
     truth = eyes.masked_fill((pointing & ~real[:, None])[..., None, None], torch.nan)
@@ -71,14 +72,14 @@ class Audience:
     waves: Tensor
 
     @classmethod
-    def random(cls, corpus: Corpus, frames: Tensor, fewest: int = 0) -> Self:
+    def random(cls, corpus: Corpus, frames: Tensor, crowds: Crowds) -> Self:
         """frames: [time, batch]."""
         present = corpus.gaze[frames - corpus.stills][..., 0].isfinite().any(0)
         batch, viewers = present.shape
         clips = corpus.source[frames[0]]
         most = present.sum(1, keepdim=True) // 2 * corpus.tracked[clips, None]
-        ranks, crowd = _ranks(present), _crowd(most, fewest)
-        later = torch.where(chance(0.15, batch, 1, like=most), _crowd(most, fewest), crowd)
+        ranks, crowd = _ranks(present), _crowd(most, crowds)
+        later = torch.where(chance(0.15, batch, 1, like=most), _crowd(most, crowds), crowd)
         mouse = chance(0.5, batch, 1, like=most)
         lag_s = mouse * uniform(0, 0.5, batch, 1, like=most)
         lag_s = lag_s * uniform(0.7, 1.3, batch, viewers, like=most)

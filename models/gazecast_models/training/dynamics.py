@@ -17,6 +17,7 @@ CHUNKS = 3
 STRIDES = (0.5, 1, 1, 1, 1, 2, 2, 3)
 """Source frames to a step: from 60 down to 10 frames a second."""
 STILLS_WEIGHT = 0.25
+CROWDS = (0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 3, 4, 5, 8, 12, 20)
 
 
 class Dynamics(Stage):
@@ -46,7 +47,7 @@ class Dynamics(Stage):
 
     def episode(self) -> Iterator[Tensor]:
         stills: Tensor | float = 0.0
-        for maps, truth, counted in self.examples():
+        for maps, truth, counted in self.examples(CROWDS):
             loss = losses.against_gaze(maps, truth, counted, self.nss)
             if maps.ndim == 3:
                 stills = STILLS_WEIGHT * loss
@@ -54,7 +55,7 @@ class Dynamics(Stage):
                 yield loss + stills
                 stills = 0.0
 
-    def examples(self, fewest_cursors: int = 0) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def examples(self, crowds: cursors.Crowds) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Maps, their gaze, and which count: each run of frames, after any stills for it."""
         corpus, config, grid = self.corpus, self.network.config, views.pick_grid()
         self.network.encoder.eval()
@@ -64,7 +65,7 @@ class Dynamics(Stage):
         look_every = min(self.frames, max(1, round(config.look_every_s * 30 / stride)))
         frames, view = self._runs(grid, stride)
         progress = torch.linspace(0, 1, len(frames), device=corpus.device)
-        audience = cursors.Audience.random(corpus, frames, fewest_cursors)
+        audience = cursors.Audience.random(corpus, frames, crowds)
         dt_s = corpus.frame_s[corpus.source[frames]] * stride
         dt_s[0] = 0
         state = dt_s.new_zeros(self.batch, *shape.state)
@@ -80,7 +81,7 @@ class Dynamics(Stage):
             for weight in self.stem:
                 weight.requires_grad_(chunk == 1)
             if corpus.stills and config.temporal and chunk != 1:
-                yield self._stills(fewest_cursors)
+                yield self._stills(crowds)
             features = self._look(*(x.flatten(0, 1) for x in (luma[looks], chroma, prior[looks])))
             features = features.unflatten(0, (-1, self.batch)).repeat_interleave(look_every, 0)
             maps, state = self.network(
@@ -109,7 +110,7 @@ class Dynamics(Stage):
         towards = torch.where(views.chance(0.25, self.batch, 1, like=clips), elsewhere, view.centre)
         return frames, view.panned(torch.linspace(0, 1, count, device=corpus.device), towards)
 
-    def _stills(self, fewest_cursors: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _stills(self, crowds: cursors.Crowds) -> tuple[Tensor, Tensor, Tensor]:
         corpus, config, grid = self.corpus, self.network.config, views.pick_grid()
         size = config.sizes[grid]
         shape = self.network.shape(*size)
@@ -119,7 +120,7 @@ class Dynamics(Stage):
         weights = weights + 1.5 * corpus.mice[:, 0, 0, 0].isfinite()
         stills = views.pick(weights, aspects, grid, 2 * self.batch)
         view = View.random(aspects[stills], grid, zoom=(0.85, 1.0))
-        xy, weights, truth = cursors.on_stills(corpus, stills, view, fewest_cursors)
+        xy, weights, truth = cursors.on_stills(corpus, stills, view, crowds)
         prior, viewers = cursors.render(xy, weights, shape.map, config.prior_sigma)
         luma = view.luma(corpus, stills, size)
         features = self._look(luma, view.chroma(corpus, stills, size), prior)

@@ -28,6 +28,8 @@ class Recipe:
     start: a model whose weights are the starting point. With `new_head`, only its encoder's.
     pictures, runs, frames: the pictures in a batch of the first stage; the runs of frames in a
         batch of the second, and the frames of each between two updates.
+    trust_folds: the further heads, each without a share of the clips, whose mistakes the third
+        stage learns from. With fewer than 2 it learns from the model's own head.
     leave_out: names of clips that the second stage does not see.
     """
 
@@ -35,6 +37,7 @@ class Recipe:
     appearance_steps: int
     dynamics_steps: int
     trust_steps: int = 0
+    trust_folds: int = 3
     teacher: str | None = None
     start: str | None = None
     new_head: bool = True
@@ -81,23 +84,33 @@ def train(recipe: Recipe, corpus: Corpus, run: Path) -> tuple[Network, dict[str,
         teacher = storage.read(catalog.weights_folder(recipe.teacher))[0].to(corpus.device)
         return appearance.FromTeacher(network, teacher, corpus, recipe.pictures)
 
-    def moves() -> Dynamics:
+    def moves(taught: Network, on: list[int]) -> Dynamics:
         sizes = recipe.runs, recipe.frames
-        return Dynamics(network, corpus, clips, *sizes, recipe.dynamics_lr, recipe.nss_weight)
+        return Dynamics(taught, corpus, on, *sizes, recipe.dynamics_lr, recipe.nss_weight)
+
+    def fit(stage: loop.Stage, steps: int, name: str) -> list[float]:
+        return loop.fit(stage.to(corpus.device).train(), steps, recipe.seed, run / f"{name}.pt")
+
+    def stranger_to(unseen: list[int], name: str) -> Dynamics:
+        torch.manual_seed(recipe.seed)
+        other = _with_encoder(Network(network.config), network).to(corpus.device)
+        fit(moves(other, [c for c in clips if c not in unseen]), recipe.dynamics_steps, name)
+        return moves(other, unseen)
+
+    def trusts() -> Trust:
+        folds = min(recipe.trust_folds, len(clips)) if recipe.dynamics_steps else 0
+        if folds < 2:
+            sources = [moves(network, clips)]
+        else:
+            sources = [stranger_to(clips[fold::folds], f"fold-{fold}") for fold in range(folds)]
+        return Trust(network.fusion.mix, sources, recipe.trust_steps, recipe.seed)
 
     stages: dict[str, tuple[Callable[[], loop.Stage], int]] = {
         "appearance": (looks, recipe.appearance_steps),
-        "dynamics": (moves, recipe.dynamics_steps),
-        "trust": (
-            lambda: Trust(moves(), recipe.trust_steps, recipe.seed),
-            recipe.trust_steps if network.config.fusion and clips else 0,
-        ),
+        "dynamics": (lambda: moves(network, clips), recipe.dynamics_steps),
+        "trust": (trusts, recipe.trust_steps if network.config.fusion and clips else 0),
     }
-    losses = {
-        name: loop.fit(build().to(corpus.device).train(), steps, recipe.seed, run / f"{name}.pt")
-        for name, (build, steps) in stages.items()
-        if steps
-    }
+    losses = {name: fit(build(), steps, name) for name, (build, steps) in stages.items() if steps}
     storage.save(network, run, provenance, backbone=not network.config.frozen_backbone)
     return network.eval(), losses
 
@@ -116,14 +129,17 @@ def _starting_point(recipe: Recipe) -> Network:
     if not recipe.temporal:
         config = replace(config, temporal=False, look_every_s=0.0)
     network = Network(config, pretrained=recipe.pretrained and not start)
-    if start:
-        # The prior's way in was learned together with the old head.
-        weights = start.encoder.state_dict()
-        weights |= {name: 0 * w for name, w in weights.items() if name.endswith("prior_weight")}
-        try:
-            network.encoder.load_state_dict(weights)
-        except RuntimeError as error:
-            raise ModelError(f"{recipe.start} has another encoder than {recipe.model}.") from error
+    try:
+        return _with_encoder(network, start) if start else network
+    except RuntimeError as error:
+        raise ModelError(f"{recipe.start} has another encoder than {recipe.model}.") from error
+
+
+def _with_encoder(network: Network, giver: Network) -> Network:
+    weights = giver.encoder.state_dict()
+    # The prior's way in was learned together with the giver's head.
+    weights |= {name: 0 * w for name, w in weights.items() if name.endswith("prior_weight")}
+    network.encoder.load_state_dict(weights)
     return network
 
 

@@ -1,13 +1,14 @@
 """The third stage: the fusion learns how far to trust cursors, with all before it at rest."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm import trange
 
+from gazecast_models.networks.fusion import Mix
 from gazecast_models.training import losses
 from gazecast_models.training.dynamics import Dynamics
 from gazecast_models.training.loop import Stage
@@ -15,27 +16,22 @@ from gazecast_models.training.loop import Stage
 _STEPS_AN_EPISODE = 30
 """The fusion is so small that each run of the network can serve many updates."""
 _BATCH, _EVERY = 64, 3
+_CROWDS = (1, 1, 2, 3, 5, 8, 12, 20, 20)
 
 
 class Trust(Stage):
-    def __init__(self, dynamics: Dynamics, steps: int, seed: int) -> None:
+    """sources: networks, each with clips that it has not seen. On its own training clips a network
+    is right so often that the fusion would learn to ignore a crowd.
+    """
+
+    def __init__(self, mix: Mix, sources: Sequence[Dynamics], steps: int, seed: int) -> None:
         super().__init__()
-        self.mix = dynamics.network.fusion.mix
-        seen: list[tuple[Tensor, ...]] = []
+        self.mix = mix
         pools: dict[tuple[int, ...], list[list[Tensor]]] = defaultdict(list)
         torch.manual_seed(seed)
-        with (
-            torch.no_grad(),
-            self.mix.register_forward_pre_hook(lambda _, inputs: seen.append(inputs)),
-        ):
-            dynamics.network.eval()
-            for _ in trange(-(-steps // _STEPS_AN_EPISODE), desc="examples", mininterval=2):
-                for _, truth, counted in dynamics.examples(fewest_cursors=1):
-                    rows = [*seen.pop(), truth.flatten(0, -3)]
-                    kept = (counted.flatten() & (rows[1].flatten(1)[:, 0] > 0)).nonzero()[:, 0]
-                    kept = kept[torch.randperm(len(kept))[:: _EVERY if truth.ndim > 3 else 1]]
-                    if len(kept):
-                        pools[*rows[0].shape[2:], truth.ndim].append([x[kept] for x in rows])
+        for episode in trange(-(-steps // _STEPS_AN_EPISODE), desc="examples", mininterval=2):
+            for kind, rows in _examples(sources[episode % len(sources)]):
+                pools[kind].append(rows)
         self._pools = [[torch.cat(x) for x in zip(*rows, strict=True)] for rows in pools.values()]
 
     def groups(self) -> list[dict[str, Any]]:
@@ -50,3 +46,17 @@ class Trust(Stage):
             loss = loss + losses.against_gaze(self.mix(seen, facts), truth) / 2
         assert isinstance(loss, Tensor)
         yield loss
+
+
+@torch.no_grad()
+def _examples(source: Dynamics) -> Iterator[tuple[tuple[int, ...], list[Tensor]]]:
+    """The fusion's inputs and the truth, under a key that those which can be joined share."""
+    seen: list[tuple[Tensor, ...]] = []
+    mix = source.network.eval().fusion.mix
+    with mix.register_forward_pre_hook(lambda _, inputs: seen.append(inputs)):
+        for _, truth, counted in source.examples(_CROWDS):
+            rows = [*seen.pop(), truth.flatten(0, -3)]
+            kept = (counted.flatten() & (rows[1].flatten(1)[:, 0] > 0)).nonzero()[:, 0]
+            kept = kept[torch.randperm(len(kept))[:: _EVERY if truth.ndim > 3 else 1]]
+            if len(kept):
+                yield (*rows[0].shape[2:], truth.ndim), [x[kept] for x in rows]
