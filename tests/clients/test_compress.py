@@ -36,12 +36,15 @@ def encoder(name, size=(200, 120), layout="yuv420p", **options):
 @given(
     st.integers(1, 2000), st.integers(1, 2000), st.sampled_from([4, 16, 50, 64]), st.floats(0, 3)
 )
-def test_offsets_cover_any_picture_and_keep_the_size_when_asked(
+def test_offsets_cover_any_picture_and_keep_nearer_to_its_size_when_asked(
     clean, width, height, block, strength
 ):
     offsets = QpOffsets(strength, block, "rate").next(clean[0], (width, height))
     assert offsets.shape == (-(-height // block), -(-width // block))
-    assert np.exp2(offsets / -6).mean() == pytest.approx(1, abs=1e-3)
+    by_quality = QpOffsets(strength, block).next(clean[0], (width, height))
+    assert np.ptp(offsets - by_quality) < 1e-3
+    sizes = [np.log(np.exp2(each / -6).mean()) for each in (offsets, by_quality)]
+    assert abs(sizes[0]) <= 0.6 * abs(sizes[1]) + 1e-4
     levels = few_levels(offsets)
     assert len({0, *levels.ravel().tolist()}) <= 8
 

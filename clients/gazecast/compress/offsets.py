@@ -80,10 +80,10 @@ class QpOffsets:
         around += _CENTRE_SHARE * np.outer(*map(_centre, around.shape))
         slope = _QP_A_DOUBLING * self._strength * self._presence
         offsets = -slope * np.log2(_EVERYWHERE + (1 - _EVERYWHERE) * (attention + around))
+        offsets -= np.average(offsets, weights=attention + 1e-9)
         if self._neutral == "rate":
-            offsets += 6 * np.log2(np.exp2(offsets / -6).mean())
-        else:
-            offsets -= np.average(offsets, weights=attention + 1e-9)
+            # 6 would keep the size if all blocks were alike, but people look at the costly ones.
+            offsets += 3 * np.log2(np.exp2(offsets / -6).mean())
         return offsets.astype(np.float32, copy=False)
 
     def _follow(self, saliency: Saliency) -> None:
