@@ -83,7 +83,7 @@ metadata: {name: gazecast-server}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: gazecast-server}
   minReplicas: 3
-  maxReplicas: 190
+  maxReplicas: 210
   metrics:
     - type: Pods
       pods:
