@@ -47,11 +47,15 @@ class Looks:
         self.fresh, self.stepped_s = False, time_s
         self.looked_s = time_s if due else self.looked_s
         calm = self._stands_in and sight.calm and 0 < dt_s < self._every_s
-        early = self.early.pop(pending, None)
-        ready = self.stand_in if calm else early if prior.cells is None else None
-        next_is_due = calm and self._is_due(time_s + dt_s, self.looked_s)
-        self.owed, self.stand_in = Look(sight, prior.cells) if next_is_due else None, None
-        look, features = due and ready is None, ready if due else None
+        early, features = self.early.pop(pending, None), None
+        if due and calm:
+            features = self.stand_in
+        elif due and prior.cells is None:
+            features = early
+        self.owed = self.stand_in = None
+        if calm and self._is_due(time_s + dt_s, self.looked_s):
+            self.owed = Look(sight, prior.cells)
+        look = due and features is None
         return Step(slot, sight.picture, dt_s, look, prior.cells, prior.viewers, features)
 
     def waits_for(self, pending: Pending) -> bool:

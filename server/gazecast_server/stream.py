@@ -101,15 +101,8 @@ class Stream:
                 and now_s - head.arrived_s > late_s + self.opening.hold_s
             )
             self.looks.fresh |= head.sight is not None and head.sight.fresh
-            if (
-                head.sight
-                and not skipped
-                and (
-                    head.sight.change is not Change.FLASH
-                    or self.looks.fresh
-                    or not self.answers.last
-                )
-            ):
+            repeatable = self.answers.last and not self.looks.fresh
+            if head.sight and not (skipped or (head.sight.change is Change.FLASH and repeatable)):
                 waits = self.looks.waits_for(head) or self.held_until_s(now_s)
                 return None if waits else (self.model, head.sight.size)
             self.outbox.append(self.answers.again(self.pending.popleft(), skipped=skipped))
