@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-STEP_EVERY_S = 0.055
-STEP_EVERY_WITH_LOOKAHEAD_S = 0.09
-_MOVING, _STILL = 2, 8
+STEP_EVERY_S, PROMPT_STEP_EVERY_S = 0.115, 0.055
+_MOVING, _STILL = 1.75, 8
 """The time between two looks, in units of a model's `look_every_s`."""
 _BLOCK = 4, 16
 """Samples of every second pixel, so about the size of a word in a caption."""
@@ -25,8 +24,8 @@ class ModelSchedule:
     """One video's. look_every_s: the model's own shortest time between two looks.
 
     exact: step on every frame, and look as often as the model allows.
-    lookahead: the maps will be smoothed over time, so fewer steps will do.
-    prompt: look as soon as the model allows when any part of the picture changes.
+    lookahead: the maps will be smoothed over time.
+    prompt: step more often, and look as soon as the model allows when any part of it changes.
     every_frame: step on each unless there is lookahead, as while viewers are pointing.
     """
 
@@ -43,8 +42,7 @@ class ModelSchedule:
         """Whether this frame is to be stepped. A shot's first frame is, whatever this says."""
         if self.exact or (self.every_frame and not self.lookahead):
             return True
-        every_s = STEP_EVERY_WITH_LOOKAHEAD_S if self.lookahead else STEP_EVERY_S
-        return time_s - self.stepped_s >= every_s
+        return time_s - self.stepped_s >= (PROMPT_STEP_EVERY_S if self.prompt else STEP_EVERY_S)
 
     def step(self, time_s: float, luma: NDArray[np.uint8], fresh: bool) -> bool:
         """Note a step on this model input, and say whether the backbone runs for it.

@@ -64,7 +64,7 @@ def test_a_step_gets_its_own_features_back(manifest, runner):
     ours, theirs = np.zeros((2, *shape.features), np.float32)
     for backend, out in ((runner, ours), (alone, theirs)):
         backend.step(shape, [*steps[:2], replace(steps[2], features_out=out)])
-    assert (theirs == alone.look(shape, steps[2].picture, None)).all()
+    assert (theirs == alone.look(shape, steps[2].picture)).all()
     np.testing.assert_allclose(ours, theirs, atol=0.1)
 
 

@@ -21,7 +21,7 @@ from gazecast_server.backends.cpu import CpuBackend
 from gazecast_server.decoding.stream_decoder import StreamDecoder
 from gazecast_server.server import local_server
 from gazecast_server.settings import Settings
-from gazecast_server.streams import queues, runner
+from gazecast_server.streams import runner
 from servers import Server, as_container, exchange, held_open, until
 from videos import assert_same, ffmpeg, likeness, maps
 
@@ -267,25 +267,10 @@ def test_the_model_runs_as_often_as_the_picture_needs_and_such_frames_are_not_sk
     assert looks(slide[:10], exact=True) == [0, 4, 8]
 
 
-def test_a_live_answer_does_not_wait_for_the_backbone_except_at_a_cut(pictures, monkeypatch):
-    monkeypatch.setattr(queues, "LATE_FRAMES", 1e4)
-    with (
-        local_server(Settings()) as server,
-        gazecast.Client(server.address, token=server.token) as client,
-    ):
-        lossless = run(client, pictures)
-        backend, steps, ahead = server.models["sam-lite"].backend, [], []
-        step, look = backend.step, backend.look
-        monkeypatch.setattr(backend, "step", lambda *each: steps.extend(each[1]) or step(*each))
-        monkeypatch.setattr(backend, "look", lambda *each: ahead.append(1) or look(*each))
-        live = []
-        with client.stream(frame_rate=30, live=True) as stream:
-            for picture in pictures:
-                live.append(stream.predict(picture))
-                queue = server.service._calls[stream.id].stream.queues
-                until(lambda queue=queue: not queue.can_look())
-    assert ahead and [step.dt_s for step in steps if step.look] == [0, 0, 0]
-    assert_same(live[::15], lossless[::15])
+def test_a_live_stream_that_keeps_up_gets_the_maps_of_a_lossless_one(client, pictures):
+    with client.stream(frame_rate=30, live=True) as stream:
+        live = [stream.predict(picture) for picture in pictures]
+    assert_same(live, run(client, pictures))
 
 
 def test_lookahead_holds_no_more_frames_than_it_says_and_stays_within_a_shot(server, pictures):

@@ -62,27 +62,30 @@ def has_alpha(video: av.VideoFrame) -> bool:
     return video.format.has_palette or any(part.is_alpha for part in video.format.components)
 
 
+def glance(video: Video) -> NDArray[np.int16] | None:
+    """A few thousand of the coded luma's pixels, at 8 bits, if they can be had at no cost."""
+    if isinstance(video, Picture):
+        luma, bits = video.luma, 8
+    elif bits := _PLANAR_BITS.get(video.format.name, 0):
+        luma = plane(video, 0, np.uint8 if bits == 8 else np.uint16)
+    else:
+        return None
+    height, width = luma.shape
+    down, across = height // 36 or 1, width // 64 or 1
+    samples = luma[down // 2 :: down, across // 2 :: across].astype(np.int16)
+    return samples if bits == 8 else samples >> (bits - 8)
+
+
 class Shrinker:
     """Keeps the scaler's tables from one frame to the next.
 
-    rough: read only some of a large picture's rows, and allow a `glance`.
+    rough: read only some of a large picture's rows.
     """
 
     def __init__(self, *, rough: bool = False) -> None:
         self._rough, self._scaler = rough, VideoReformatter()
         self._format, self._alpha, self._rgb = "", False, False
         self._halvers: dict[int, Chain] = {}
-
-    def glance(self, video: Video) -> NDArray[np.int16] | None:
-        """A few thousand of the coded luma's pixels, at 8 bits, if they can be had at no cost."""
-        if not self._rough or isinstance(video, Picture):
-            return None
-        if (bits := _PLANAR_BITS.get(video.format.name)) is None:
-            return None
-        luma = plane(video, 0, np.uint8 if bits == 8 else np.uint16)
-        down, across = max(1, len(luma) // 36), max(1, luma.shape[1] // 64)
-        samples = luma[down // 2 :: down, across // 2 :: across].astype(np.int16)
-        return samples if bits == 8 else samples >> (bits - 8)
 
     def shrink(self, video: Video, orientation: Orientation, width: int, height: int) -> Picture:
         """width, height: even numbers, of the upright picture."""

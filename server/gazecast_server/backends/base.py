@@ -86,8 +86,6 @@ class Backend(Protocol):
 class Looker(Protocol):
     """A backend whose backbone is slow enough to be worth running ahead of its step."""
 
-    def look(
-        self, shape: Shape, picture: Picture, prior: NDArray[np.float32] | None
-    ) -> NDArray[np.float32]:
-        """A picture's features. Blocks, takes a lane, and touches no slot."""
+    def look(self, shape: Shape, picture: Picture) -> NDArray[np.float32]:
+        """A picture's features, with no cursors. Blocks, takes a lane, and touches no slot."""
         ...

@@ -134,7 +134,7 @@ class CpuBackend:
         return maps
 
     def look(
-        self, shape: Shape, picture: Picture, prior: NDArray[np.float32] | None
+        self, shape: Shape, picture: Picture, prior: NDArray[np.float32] | None = None
     ) -> NDArray[np.float32]:
         if shape not in self._begun:
             self._begun.add(shape)

@@ -33,12 +33,16 @@ class Shrunk(NamedTuple):
     number: int
 
 
+def is_shrunk(message: pb.RawFrame, sizes: Sequence[tuple[int, int]]) -> bool:
+    """Whether its client has brought it to one of the model's sizes."""
+    fits = message.format == pb.PIXEL_FORMAT_YUV420P and (message.width, message.height) in sizes
+    return fits and message.HasField("display_size")
+
+
 def picture(message: pb.RawFrame, sizes: Sequence[tuple[int, int]]) -> Picture | None:
-    """A view of the frame, if its client has shrunk it to one of the model's sizes."""
-    width, height = size = message.width, message.height
-    if message.format != pb.PIXEL_FORMAT_YUV420P or size not in sizes:
-        return None
-    if len(data := message.data) != width * height * 3 // 2:
+    """A view of a frame that is shrunk, and has the right number of bytes."""
+    width, height = message.width, message.height
+    if not is_shrunk(message, sizes) or len(data := message.data) != width * height * 3 // 2:
         return None
     luma = np.ndarray((height, width), np.uint8, data)
     return Picture(luma, np.ndarray((2, height // 2, width // 2), np.uint8, data, luma.size))

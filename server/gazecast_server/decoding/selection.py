@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gazecast_media.analysis.cuts import Change
 from gazecast_media.analysis.preprocessor import ModelInput, Preprocessor
+from gazecast_media.analysis.shrink import glance
 from gazecast_media.reading.decoder import Frame
 from gazecast_models.schedule import ModelSchedule
 from gazecast_server.decoding.raw import Shrunk
@@ -49,7 +50,7 @@ class Selector:
         """For each of the spare frames, and then for the frame that follows them."""
         assert frame.video
         preprocessor, passed, selected = self._preprocessor, self._passed, [Selected()] * len(spare)
-        jumps = self._jumps(preprocessor.shrinker.glance(frame.video), len(spare) + 1)
+        jumps = self._schedule.exact or self._jumps(glance(frame.video), len(spare) + 1)
         if not jumps and preprocessor.cuts.flash_s is None:
             self._unexamined += len(spare)
             if self._schedule.is_due(frame.time_s):
@@ -78,11 +79,11 @@ class Selector:
             return Selected()
         return Selected(seen, self._schedule.step(frame.time_s, seen.picture.luma, seen.fresh))
 
-    def _jumps(self, glance: NDArray[np.int16] | None, frames: int) -> bool:
-        last, self._glance = self._glance, glance
-        if glance is None or last is None or glance.shape != last.shape:
+    def _jumps(self, now: NDArray[np.int16] | None, frames: int) -> bool:
+        last, self._glance = self._glance, now
+        if now is None or last is None or now.shape != last.shape:
             return True
-        change, reach = int(np.abs(glance - last).sum()) / glance.size, frames**0.5
+        change, reach = int(np.add.reduce(abs(now - last), None)) / now.size, frames**0.5
         jumps = change > _JUMP * self._usual * reach + _LEAST_JUMP
         # One jump must not raise the bar so far that it hides the next.
         self._usual += 0.3 * (min(change / reach, 2 * self._usual + _LEAST_JUMP) - self._usual)

@@ -16,7 +16,7 @@ from gazecast_server.decoding.interface import Content, Decoded, DecodedFrame, P
 from gazecast_server.decoding.selection import AnyFrame, Selected, Selector
 
 _LEAST_PIXELS = 640 * 360
-"""A smaller picture costs little to decode in full, and the model would see its blocks."""
+"""Without the loop filter, the model would see the blocks of a smaller picture."""
 _MOST_REDECODED_PIXELS, _MOST_REDECODED_BYTES = 2e9, 64 << 20
 
 
@@ -30,7 +30,8 @@ class StreamDecoder:
         self._pixels = setup.coding.width * setup.coding.height if setup.coding else 0
         self._rough = not setup.exact and self._pixels >= _LEAST_PIXELS
         # Only lookahead makes up for the frames that are left out, and allows their delay.
-        self._history = History(_MOST_REDECODED_BYTES) if self._rough and setup.lookahead else None
+        thin = setup.lookahead and self._pixels and not setup.exact
+        self._history = History(_MOST_REDECODED_BYTES) if thin else None
         self._redecoded_from = -1
         self._preprocessor = Preprocessor(setup.sizes, self.shrinker(rough=self._rough))
         self._schedule = ModelSchedule(

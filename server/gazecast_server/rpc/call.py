@@ -12,8 +12,9 @@ from gazecast_media.reading.coded import Coding, Presentation
 from gazecast_models.lookahead import LOOKAHEAD_S
 from gazecast_proto import saliency_pb2 as pb
 from gazecast_server import errors
+from gazecast_server.decoding import raw
 from gazecast_server.decoding.decoders import Decoders
-from gazecast_server.decoding.interface import Setup
+from gazecast_server.decoding.interface import Content, Setup
 from gazecast_server.errors import CallError, invalid
 from gazecast_server.models import Model
 from gazecast_server.operations.metrics import Metrics
@@ -59,6 +60,7 @@ class Call:
         self._context, self._shared, self._runner = context, shared, shared.runner
         self._news, self._room, self._ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._feed: ContainerFeed | None = None
+        self._sizes = model.manifest.sizes
         self._active_s, self._requests_taken = time.monotonic(), 0
         self._start, self._has_handover = pb.DecodingState(), message.resume.HasField("handover")
         self.stream = self._admit(name, model, options)
@@ -189,12 +191,12 @@ class Call:
 
     def _take(self, message: pb.PredictRequest) -> None:
         now_s = self._active_s = time.monotonic()
-        requests.check_inputs(message, self.options.input)
+        requests.check_inputs(message, kind := self.options.input)
         if message.lookahead:
             self._ask_for_lookahead()
         if message.HasField("cursors") or message.priors:
             self.add_cursors(message)
-        if self.options.input == "container":
+        if kind == "container":
             if chunk := message.container:
                 shared = self._shared
                 self._feed = self._feed or ContainerFeed(
@@ -202,14 +204,23 @@ class Call:
                 )
                 self._feed.put(chunk)
             return
-        inputs = [Input(p, now_s, p.size) for p in map(messages.packet_of, message.packets)]
-        inputs += [Input(frame, now_s, frame.width * frame.height * 2) for frame in message.frames]
-        if inputs:
-            with self._runner.lock:
-                if self.stream.decoding is None and not self.stream.queues.is_stopped:
-                    self._begin(self.options.coding, self.options.presentation)
-                self.stream.queues.submit(inputs)
-                self._runner.changed(self.stream)
+        if kind == "packets":
+            inputs = [Input(p, now_s, p.size) for p in map(messages.packet_of, message.packets)]
+        else:
+            inputs = [Input(f, now_s, f.width * f.height * 2) for f in message.frames]
+        if not inputs:
+            return
+        stream, runner = self.stream, self._runner
+        if stream.decoding and len(inputs) == 1 and self._is_shrunk(inputs[0].content):
+            return runner.decode_here(stream, inputs[0])
+        with runner.lock:
+            if stream.decoding is None and not stream.queues.is_stopped:
+                self._begin(self.options.coding, self.options.presentation)
+            stream.queues.submit(inputs)
+            runner.changed(stream)
+
+    def _is_shrunk(self, content: Content) -> bool:
+        return isinstance(content, pb.RawFrame) and raw.is_shrunk(content, self._sizes)
 
     def _ask_for_lookahead(self) -> None:
         options = self.options

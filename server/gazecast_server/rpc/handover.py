@@ -16,7 +16,7 @@ def save(stream: Stream, decoding: bytes, requests_taken: int) -> pb.Handover:
     message.decoding.MergeFromString(decoding)
     held_s = stream.answers.save(message)
     message.decoding.known_s[:] = [*held_s, *message.decoding.known_s]
-    stream.state.save(message, stream.queues.deferred_features)
+    stream.state.save(message)
     stream.cursors.save(message)
     return message
 

@@ -1,6 +1,7 @@
 """Setting the event loop's events from other threads, with one wake-up for all that are due."""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from functools import partial
 class Waker:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
         self._due: deque[asyncio.Event] = deque()
         self._called = False
 
@@ -17,6 +19,9 @@ class Waker:
         return partial(self._add, event)
 
     def _add(self, event: asyncio.Event) -> None:
+        if threading.get_ident() == self._thread:
+            event.set()
+            return
         self._due.append(event)
         if not self._called:
             self._called = True

@@ -22,7 +22,7 @@ from gazecast_server.streams.offsets import Offsets
 from gazecast_server.streams.options import Options
 from gazecast_server.streams.queues import Pending
 
-_MOST_MAPS = 4096
+_MOST_MAPS, _SMALL_CELLS = 4096, 256 * 256
 _DRAWN_AT_ONCE = 4
 """More would gain little, and a map may have millions of cells."""
 
@@ -48,7 +48,7 @@ class Answers:
         self._time_base = pb.Rational(numerator=numerator, denominator=denominator)
         self._most_held = options.frames_in(options.lookahead_s)
         self._size: resample.Size | None = None
-        self._count = self._viewers = 0
+        self._count, self._viewers, self._is_small = 0, 0, False
         self._bars = NO_BARS
         self._last: pb.Saliency | None = None
         self._boxes = Boxes()
@@ -58,6 +58,11 @@ class Answers:
         """Each with the time at which its input arrived."""
         self._handed: deque[pb.Saliency] = deque()
         """Frames that an earlier server held, and whose inputs have yet to come again."""
+
+    @property
+    def repeats_cheaply(self) -> bool:
+        """Whether a frame that the model leaves out needs no more than a copy of a small map."""
+        return self._is_small and not (self._options.lookahead_s or self._offsets)
 
     def add(self, frames: Sequence[Pending], made: Prediction | None) -> list[pb.Saliency]:
         """The answers that are now complete. made: for the first of the frames."""
@@ -170,6 +175,7 @@ class Answers:
 
     def _draw(self, answers: list[pb.Saliency], densities: NDArray[np.float32]) -> None:
         self._size = size = self._size or self._settle(answers[0].display_size, densities[0])
+        self._is_small = size[0] * size[1] <= _SMALL_CELLS
         floats, (x, y) = self._options.map.type == pb.MAP_TYPE_FLOAT32, self._bars
         maps = resample.to_whole(densities, size, self._bars).reshape(len(answers), -1)
         if not floats:

@@ -1,7 +1,6 @@
 """What the model remembers of a stream, and the backend's work for each of its frames."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,7 @@ from gazecast_server.decoding.state import LATEST_S, to_bytes, to_floats
 from gazecast_server.models import Model
 from gazecast_server.streams.cursors import Prior
 from gazecast_server.streams.options import Options
-from gazecast_server.streams.queues import EarlyLook, Pending
-
-
-class Plan(NamedTuple):
-    """deferred: a look that is left for the next step, so that this answer need not wait for it."""
-
-    step: Step
-    deferred: EarlyLook | None
+from gazecast_server.streams.queues import Pending
 
 
 class ModelState:
@@ -27,15 +19,12 @@ class ModelState:
 
     def __init__(self, model: Model, slot: int, options: Options) -> None:
         self._model, self._slot, self._regions = model, slot, options.regions
-        self._defers = (
-            bool(model.looker) and options.live and not (options.exact or options.regions)
-        )
         self._size: int | None = None
         self._stepped_s = -math.inf
         self._handed: SlotState | None = None
         self.was_handed_over = False
 
-    def plan(self, pending: Pending, prior: Prior) -> Plan:
+    def plan(self, pending: Pending, prior: Prior) -> Step:
         seen, time_s, early = pending.seen, pending.frame.time_s, pending.early
         assert seen
         shape, fresh = self._model.manifest.shapes[seen.size], pending.fresh
@@ -45,17 +34,10 @@ class ModelState:
         dt_s = 0.0 if fresh else max(time_s - self._stepped_s, 1e-3)
         self._size, self._stepped_s, self._handed = seen.size, time_s, None
 
-        features, deferred = None, None
-        if not self._defers:
-            features = early.features if early and prior.cells is None else None
-            look = features is None and (fresh or pending.look)
-        else:
-            features = early.features if early and not fresh else None
-            look = fresh or (early is not None and features is None)
-            deferred = EarlyLook(seen, prior.cells) if pending.look and not look else None
+        features = early.features if early and prior.cells is None else None
+        look = features is None and (fresh or pending.look)
         out = np.empty(shape.features, np.float32) if look and self._regions else None
-        step = Step(self._slot, seen.picture, dt_s, look, prior.cells, prior.viewers, features, out)
-        return Plan(step, deferred)
+        return Step(self._slot, seen.picture, dt_s, look, prior.cells, prior.viewers, features, out)
 
     def new_features(self, step: Step) -> NDArray[np.float32] | None:
         """After that step, if regions are wanted."""
@@ -63,12 +45,11 @@ class ModelState:
             return None
         return step.features_out if step.look else step.features
 
-    def save(self, message: pb.Handover, deferred: NDArray[np.float32] | None) -> None:
-        """deferred: the features that the next step would have used."""
+    def save(self, message: pb.Handover) -> None:
         if self._size is not None:
             shape = self._model.manifest.shapes[self._size]
             slot = self._handed or self._model.backend.save(shape, self._slot)
-            message.features = to_bytes(slot.features if deferred is None else deferred)
+            message.features = to_bytes(slot.features)
             message.state, message.stepped_s = to_bytes(slot.state), self._stepped_s
 
     def restore(self, message: pb.Handover, size: int) -> None:

@@ -45,7 +45,6 @@ class EarlyLook:
     """A run of the backbone before the step that will use it, by a thread with nothing to do."""
 
     seen: ModelInput
-    prior: Any = None
     running: bool = False
     features: Any = None
 
@@ -94,7 +93,6 @@ class Queues:
         self._pending: deque[Pending] = deque()
         self._looks: deque[EarlyLook] = deque()
         self._outbox: list[pb.Saliency] = []
-        self._deferred: EarlyLook | None = None
         self._input_bytes = self._inputs_done = self._inputs_told = self._damaged = 0
         self._modelled = self._answered = self._looking = 0
         self._has_begun = self._decoding = self._answering = self._at_keyframe = False
@@ -142,11 +140,6 @@ class Queues:
     def counts(self) -> tuple[int, int]:
         """The frames answered, and the packets that were damaged."""
         return self._answered, self._damaged
-
-    @property
-    def deferred_features(self) -> Any:
-        """Those that the next step would use in place of the last ones."""
-        return self._deferred.features if self._deferred else None
 
     def submit(self, inputs: Iterable[Input]) -> None:
         for item in () if self._stopped else inputs:
@@ -227,9 +220,8 @@ class Queues:
         head = self._pending[0]
         if head.seen is None or self._gives_way(head, now_s):
             return NO_MODEL
-        early = head.early or self._deferred
         held = self._options.hold_s and self._waits_for_cursors(head, now_s)
-        return None if held or (early and early.running) else head.seen.size
+        return None if held or (head.early and head.early.running) else head.seen.size
 
     def take_answer(self, now_s: float, *, with_model: bool) -> AnswerJob:
         """with_model: `can_answer` gave a size, so the first frame is stepped, however late."""
@@ -247,17 +239,11 @@ class Queues:
         self._answering = True
         return AnswerJob(frames, not pending and self._is_complete())
 
-    def finish_answer(
-        self, job: AnswerJob, answers: list[pb.Saliency], deferred: EarlyLook | None = None
-    ) -> None:
-        """deferred: a look that this job's step left for the next one."""
+    def finish_answer(self, job: AnswerJob, answers: list[pb.Saliency]) -> None:
         self._answering, self._flushed = False, self._flushed or job.last
         self._outbox += answers
         self._answered += len(answers)
         self._has_map |= bool(answers)
-        if deferred and not self._flushed:
-            self._deferred = deferred
-            self._looks.append(deferred)
 
     def can_look(self) -> bool:
         return bool(self._looks) and not self._flushed
@@ -312,7 +298,6 @@ class Queues:
 
     def _begin_step(self, head: Pending) -> None:
         self._modelled, self._stale = self._modelled - 1, False
-        head.early, self._deferred = head.early or self._deferred, None
         if self._looks and self._looks[0] is head.early:
             self._looks.popleft()
 

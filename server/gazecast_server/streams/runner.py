@@ -17,7 +17,7 @@ from gazecast_server.operations.health import Health
 from gazecast_server.operations.metrics import Metrics
 from gazecast_server.settings import Settings, cores
 from gazecast_server.streams.admission import Admission
-from gazecast_server.streams.queues import NO_MODEL, AnswerJob, DecodeJob
+from gazecast_server.streams.queues import NO_MODEL, AnswerJob, DecodeJob, Input
 from gazecast_server.streams.scheduler import Batch, Decode, Scheduler, Spare
 from gazecast_server.streams.stepping import Answered, Stepper
 from gazecast_server.streams.stream import Stream
@@ -104,6 +104,20 @@ class Runner:
         self._review(stream, time.monotonic())
         self._call_for_help()
 
+    def decode_here(self, stream: Stream, item: Input) -> None:
+        """Submit a picture that its client has shrunk, which costs less than waking a thread."""
+        queues, now_s = stream.queues, item.arrived_s
+        with self.lock:
+            is_next = not queues.backlog
+            queues.submit([item])
+            if not (is_next and queues.can_decode()):
+                return self.changed(stream)
+            job = queues.take_decode(now_s, 0)
+        (decoded,) = _run_decoders([(stream, job)], 1)
+        with self.lock:
+            self._decoded(stream, job, decoded, time.monotonic() - now_s)
+            self.changed(stream)
+
     def close(self, stream: Stream) -> None:
         """Its slot is freed now, or as soon as the work in hand for it ends."""
         with self.lock:
@@ -177,6 +191,10 @@ class Runner:
                     stream.decoding.close()
             return
         size = queues.can_answer(now_s)
+        if size == NO_MODEL and stream.answers.repeats_cheaply:
+            job = queues.take_answer(now_s, with_model=False)
+            self._finish_answer(stream, job, self._stepper.answer(stream, job))
+            size = queues.can_answer(now_s)
         self._scheduler.offer(
             stream,
             decode=queues.can_decode(),
@@ -245,25 +263,12 @@ class Runner:
         work = [(stream, stream.queues.take_decode(now_s, turn_s)) for stream in streams]
         self._busy_places.add(place)
 
-        def run() -> list[Decoded]:
-            jobs = [
-                (s.decoding, [i.content for i in j.inputs], j.pace) for s, j in work if s.decoding
-            ]
-            results = decode_all(jobs)
-            for index, (decoding, _, _) in enumerate(jobs):
-                if fault := results[index].error:
-                    error = errors.as_status(fault, streams[index].name)
-                    results[index] = results[index]._replace(error=error)
-                else:
-                    decoding.rearrange(threads)
-            return results
-
         def finish(results: list[Decoded], spent_s: float) -> None:
             self._busy_places.remove(place)
             for (stream, job), decoded in zip(work, results, strict=True):
                 self._decoded(stream, job, decoded, spent_s / len(work))
 
-        return _Job(run, finish, streams, self._weight(first))
+        return _Job(partial(_run_decoders, work, threads), finish, streams, self._weight(first))
 
     def _decoded(self, stream: Stream, job: DecodeJob, decoded: Decoded, spent_s: float) -> None:
         self._scheduler.spent(stream, spent_s, decoding=True)
@@ -304,15 +309,18 @@ class Runner:
             if model.backend.on_device:
                 self._admission.note_device_batch(spent_s)
                 each_s = 0
-        for (stream, job), (answers, deferred, error) in zip(work, results, strict=True):
-            stream.queues.finish_answer(job, answers, deferred)
-            if error:
-                stream.queues.abandon(error)
+        for (stream, job), answered in zip(work, results, strict=True):
             self._scheduler.spent(stream, each_s, decoding=False)
-            if stream.live:
-                stream.ticket.spend(model_s=each_s)
-                skipped = sum(frame.skipped for frame in job.frames)
-                stream.ticket.advance(len(job.frames), skipped, stream.queues.frame_s)
+            stream.ticket.spend(model_s=each_s)
+            self._finish_answer(stream, job, answered)
+
+    def _finish_answer(self, stream: Stream, job: AnswerJob, answered: Answered) -> None:
+        stream.queues.finish_answer(job, answered.answers)
+        if answered.error:
+            stream.queues.abandon(answered.error)
+        if stream.live:
+            skipped = sum([frame.skipped for frame in job.frames])
+            stream.ticket.advance(len(job.frames), skipped, stream.queues.frame_s)
 
     def _look(self, stream: Stream) -> _Job:
         look = stream.queues.take_look()
@@ -338,3 +346,16 @@ class Runner:
             self._admission.release(ticket)
 
         return _Job(partial(self._stepper.test, model, ticket.slot), finish, [])
+
+
+def _run_decoders(work: list[tuple[Stream, DecodeJob]], threads: int) -> list[Decoded]:
+    """threads: each stream's share from now on."""
+    jobs = [(s.decoding, [i.content for i in j.inputs], j.pace) for s, j in work if s.decoding]
+    results = decode_all(jobs)
+    for index, (decoding, _, _) in enumerate(jobs):
+        if fault := results[index].error:
+            error = errors.as_status(fault, work[index][0].name)
+            results[index] = results[index]._replace(error=error)
+        else:
+            decoding.rearrange(threads)
+    return results

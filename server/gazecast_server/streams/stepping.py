@@ -26,7 +26,6 @@ Density = NDArray[np.float32]
 
 class Answered(NamedTuple):
     answers: list[pb.Saliency]
-    deferred: EarlyLook | None = None
     error: CallError | None = None
 
 
@@ -61,15 +60,15 @@ class Stepper:
             except Exception as fault:
                 results[stream] = Answered([], error=self._failed(stream, fault))
         start_s = time.monotonic()
-        maps = _maps(model, shape, [plan.step for _, _, plan, _ in planned])
+        maps = _maps(model, shape, [step for _, _, step, _ in planned])
         model_s = time.monotonic() - start_s
-        for (stream, job, (step, deferred), viewers), density in zip(planned, maps, strict=True):
+        for (stream, job, step, viewers), density in zip(planned, maps, strict=True):
             if isinstance(density, Exception):
                 results[stream] = Answered([], error=self._failed(stream, density))
                 continue
             self._health.report(model.manifest.name, True)
             made = Prediction(density, stream.state.new_features(step), viewers, model_s)
-            results[stream] = self.answer(stream, job, made)._replace(deferred=deferred)
+            results[stream] = self.answer(stream, job, made)
         return [results[stream] for stream, _ in work]
 
     def look(self, stream: Stream, look: EarlyLook) -> Density | None:
@@ -78,7 +77,7 @@ class Stepper:
         assert model.looker
         try:
             shape = model.manifest.shapes[look.seen.size]
-            return model.looker.look(shape, look.seen.picture, look.prior)
+            return model.looker.look(shape, look.seen.picture)
         except Exception:
             log.exception("The backbone failed.", extra={"stream": stream.name})
             return None
