@@ -36,7 +36,7 @@ def videos(tmp_path_factory):
     for name, (codec, key, value) in ENCODERS.items():
         with av.open(folder / name, "w") as output:
             stream = output.add_stream(codec, 30, {key: value, "preset": "superfast"})
-            stream.width, stream.height = 640, 360
+            stream.codec_context.width, stream.codec_context.height = 640, 360
             for picture in pictures:
                 output.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
             output.mux(stream.encode(None))
@@ -84,6 +84,23 @@ def test_leaving_out_spare_frames_changes_no_other(videos, name):
     assert all(np.array_equal(a.to_ndarray(), b.to_ndarray()) for a, b in kept)
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "c.mkv"])
+def test_a_video_may_begin_with_any_frame(videos, name):
+    setup, packets = read(videos / name)
+    stamps = sorted(packet.pts for packet in packets)
+    hidden = ([replace(p, discard=p.pts < first) for p in packets[:16]] for first in stamps[:6])
+    last = replace(packets[0], pts=2 * stamps[-1], dts=2 * stamps[-1])
+    joined = ([*packets[start:], last] for start in range(1, 6))
+    damaged = [replace(packets[0], data=packets[0].data[:8]), *packets[1:], last]
+    for some in (*hidden, *joined, damaged):
+        exact, thin = (
+            StreamDecoder(replace(setup, **options)).decode([*some, None], Pace.USUAL).frames
+            for options in ({"exact": True}, {"lookahead": True})
+        )
+        assert [frame.pts for frame in thin] == [frame.pts for frame in exact]
+        assert thin[0].seen.fresh
+
+
 def test_the_maps_are_near_the_exact_ones(client, videos):
     quick, exact = (list(client.predict(videos / "a.mp4", exact=each)) for each in (False, True))
     assert [(f.time, f.pts, f.cut) for f in quick] == [(f.time, f.pts, f.cut) for f in exact]
@@ -93,5 +110,6 @@ def test_the_maps_are_near_the_exact_ones(client, videos):
 @given(st.sampled_from(["h264", "hevc"]), st.binary(max_size=24), st.lists(st.binary(max_size=12)))
 def test_any_bytes_can_be_asked_whether_they_are_spare(codec, extradata, units):
     thinner = Thinner(Coding(codec, b"\1" + extradata), 30)
+    thinner.go_on()
     spare = [thinner.is_spare(Packet(b"\0\0\1" + unit, -n)) for n, unit in enumerate(units)]
     assert not any(all(spare[n : n + 5]) for n in range(len(spare) - 4))

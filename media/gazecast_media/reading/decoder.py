@@ -5,6 +5,7 @@ import errno
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import av
@@ -165,6 +166,8 @@ class Decoder:
         passed = [] if self._passed is None else self.flush()
         if self._in_order and not self._started and _is_reordered(packet):
             self._in_order, self._context = False, self._open(False)
+        if self._thinner and self.presenter.clock.time_s is not None:
+            self._thinner.go_on()
         if self._thinner and self._thinner.is_spare(packet):
             if not packet.discard:
                 self._thinner.set_aside(packet, self._number, decoded=keep_spare)
@@ -255,6 +258,8 @@ class Decoder:
         if self._thinner is None:
             return [self.presenter.present(*each, aspect) for each in decoded]
         merged = self._thinner.merged(decoded, last=last)
+        if not resumed:  # What comes before the first picture could not have been decoded either.
+            merged = dropwhile(lambda each: each[0][0] is None, merged)
         return [self.presenter.present(*each, aspect, spare) for each, spare in merged]
 
 
@@ -289,7 +294,7 @@ def _open(
         _describe(context, coding)
         context.thread_count, context.thread_type = threads, "AUTO"
         context.flags &= ~Flags.output_corrupt
-        context.options = options
+        context.options = {**options}
         context.open()
     except (av.FFmpegError, ValueError, OverflowError) as error:
         cause = getattr(error, "strerror", error)

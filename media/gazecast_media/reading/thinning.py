@@ -4,6 +4,7 @@ FFmpeg's `skip_frame` does not say which frames it left out. Its "bidir" also dr
 later frames refer to, and moving pictures then fall apart.
 """
 
+import math
 from bisect import insort
 from collections.abc import Iterator
 from operator import itemgetter
@@ -34,16 +35,25 @@ class Thinner:
         # A field may be a packet of its own, which is not a frame.
         self._applies = coding.codec in CODECS and coding.field_order <= 1
         self._newest_pts: int | None = None
+        self._first_pts: float | None = None
+        """Of the earliest frame that is shown, from the first keyframe on. That is never spare."""
         self._run = self._top_layer = 0
         self._waiting: list[Decoded] = []
         self._spare: set[int] = set()
 
+    def go_on(self) -> None:
+        """Another decoder has shown the video's first frame."""
+        self._first_pts = -math.inf
+
     def is_spare(self, packet: Packet) -> bool:
         """Ask once for each packet, in order."""
-        pts, newest = packet.pts, self._newest_pts
-        if pts is None or not self._applies:
+        pts, newest, first = packet.pts, self._newest_pts, self._first_pts
+        if pts is None or not self._applies or (first is None and not packet.keyframe):
             return False
+        first = math.inf if first is None else first
+        self._first_pts = first if packet.discard else min(first, pts)
         unused = self._is_unused(packet.data) and not (packet.keyframe or packet.extradata)
+        unused = unused and (pts > first or packet.discard)
         if unused and newest is not None and pts < newest and self._run < self._longest_run:
             self._run += 1
             return True
