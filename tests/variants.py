@@ -46,7 +46,7 @@ VARIANTS = {
 def write(path, pictures, times=None, matrix=None):
     with av.open(path, "w") as output:
         stream = output.add_stream("libx264", 30, {"crf": "10", "preset": "veryfast"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 3000)
         stream.set_display_matrix(matrix)
         for index, picture in enumerate(pictures):

@@ -30,7 +30,7 @@ Rectangles = dict[str, tuple[float, float, float, float]]
 
 def overlaid(video: Path, count: int) -> Iterator[tuple[av.VideoFrame, Rectangles]]:
     for index, frame in enumerate(islice(pictures(video), count)):
-        image, (width, height) = frame.to_image(), (frame.width, frame.height)  # type: ignore[no-untyped-call]
+        image, (width, height) = frame.to_image(), (frame.width, frame.height)  # type: ignore[no-untyped-call, unused-ignore]
         draw, unit = ImageDraw.Draw(image), height / 100
         large, small = (ImageFont.load_default(size * unit) for size in (4.6, 3.4))
         ticker = 0, 93 * unit, width, height

@@ -76,7 +76,7 @@ class Original:
 
     def _pairs(self, path: Path) -> Iterator[tuple[av.VideoFrame, av.VideoFrame]]:
         with av.open(path) as written:
-            written.streams.video[0].thread_count = 1
+            written.streams.video[0].codec_context.thread_count = 1
             yield from zip(written.decode(video=0), self.videos, strict=True)
 
     def _errors(self, video: av.VideoFrame, original: av.VideoFrame) -> tuple[Array, Array]:

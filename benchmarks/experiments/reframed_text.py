@@ -164,7 +164,7 @@ def pages_for(layout: Layout, fonts: list[Path], seed: str) -> list[Page]:
 def write(path: Path, footage: Path, pages: list[Page]) -> None:
     with av.open(footage) as source, av.open(path, "w") as output:
         coded = output.add_stream("libx264", RATE, {"crf": "23", "preset": "ultrafast"})
-        coded.width, coded.height = SIZE
+        coded.codec_context.width, coded.codec_context.height = SIZE
         for frame, page in zip(islice(source.decode(video=0), FRAMES), pages, strict=False):
             picture = Image.fromarray(frame.reformat(*SIZE, "rgb24").to_ndarray())
             picture.paste(page.layer, mask=page.layer)

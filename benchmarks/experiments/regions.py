@@ -88,13 +88,14 @@ def captions(
 def with_captions(video: Path, path: Path, fonts: dict[Path, set[int]]) -> list[Caption]:
     with av.open(video) as source:
         stream = source.streams.video[0]
-        drawn = list(captions((stream.width, stream.height), fonts, Random(video.stem)))
+        size = stream.codec_context.width, stream.codec_context.height
+        drawn = list(captions(size, fonts, Random(video.stem)))
         if path.exists():
             return drawn
         with av.open(path, "w") as output:
             options = {"crf": "28", "preset": "veryfast"}
             coded = output.add_stream("libx264", stream.average_rate, options)
-            coded.width, coded.height = stream.width, stream.height
+            coded.codec_context.width, coded.codec_context.height = size
             for number, frame in enumerate(islice(source.decode(stream), FRAMES)):
                 picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
                 for caption in drawn:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import av.filter
 
 from gazecast_media.analysis.shrink import Shrinker, as_frame
 from gazecast_media.reading.side_data import padded

@@ -97,7 +97,7 @@ def pictures(video: Path, shortcuts: bool = False) -> Iterator[NDArray[Any] | No
     scaler = VideoReformatter()
     with av.open(video) as container:
         stream = container.streams.video[0]
-        stream.thread_count, owed = 1, -stream.codec_context.reorder_depth
+        stream.codec_context.thread_count, owed = 1, -stream.codec_context.reorder_depth
         if shortcuts:
             stream.codec_context.options = {"skip_frame": "noref", "skip_loop_filter": "all"}
         for packet in container.demux(stream):

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import av.filter
 
 from gazecast_media.reading.coded import fraction
 

@@ -198,7 +198,8 @@ def test_encode_and_reframe_take_every_variant(encode, server, client, short, tm
     in_process("reframe", source, "-o", tmp_path / "tall.mp4", *flags)
     with av.open(tmp_path / "tall.mp4") as tall:
         stream = tall.streams.video[0]
-        assert (stream.frames, stream.width / stream.height) == (8, pytest.approx(9 / 16, abs=0.01))
+        aspect = stream.codec_context.width / stream.codec_context.height
+        assert (stream.frames, aspect) == (8, pytest.approx(9 / 16, abs=0.01))
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "vp9"])

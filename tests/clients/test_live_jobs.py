@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from zipfile import BadZipFile
 
 import av
 import numpy as np
@@ -150,7 +151,7 @@ def test_sigterm_ends_a_job_whatever_it_waits_for(tmp_path, state):
 def frames_in(path):
     """How many a reader gets, though the file is being written or was cut off."""
     count = 0
-    with suppress(OSError, EOFError, ValueError, av.FFmpegError):
+    with suppress(OSError, EOFError, ValueError, BadZipFile, av.FFmpegError):
         if path.suffix == ".npz":
             with np.load(path) as saved:
                 return min(len(saved[name]) for name in ("maps", "times", "skipped"))

@@ -227,7 +227,9 @@ def write_plan(folder, *shots, picture=(480, 270), end=1.5):
 
 
 def scaled(picture, box, size):
-    part = Image.fromarray(picture.astype(np.uint8)).crop((*box[:2], *np.add(box[:2], box[2:])))
+    part = Image.fromarray(picture.astype(np.uint8)).crop(
+        (*box[:2], *np.add(box[:2], box[2:]).tolist())
+    )
     return np.asarray(part.resize(size, Image.Resampling.BICUBIC), float)
 
 

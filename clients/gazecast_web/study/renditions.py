@@ -37,7 +37,8 @@ class Rendition:
             stream = container.streams.video[0]
             stamps = [packet.pts for packet in container.demux(stream) if packet.pts is not None]
             times_s = np.sort(stamps) * float(stream.time_base or 0)
-            return cls(video, path, (stream.width, stream.height), times_s.round(6))
+            size = stream.codec_context.width, stream.codec_context.height
+            return cls(video, path, size, times_s.round(6))
 
 
 def prepare(paths: Iterable[Path], folder: Path, cache: Path, store: Store) -> Iterator[Rendition]:

@@ -163,7 +163,9 @@ class Demuxer:
 
     def _tiles(self, photo: Photo) -> Iterator[Packet]:
         wanted = set(photo.items)
-        found = {p.stream.id: p for p in self._packets if p.stream.id in wanted}
+        found: dict[int, Any] = {
+            p.stream.id: p for p in self._packets if p.stream and p.stream.id in wanted
+        }
         if len(found) < len(wanted):
             raise Truncated(f"{self.name} is truncated: a part of its picture is missing.")
         previous = self.coding.extradata

@@ -17,6 +17,7 @@ _BACKLOG_S = 5.0
 _FAREWELL_S = 2.0
 _POLL_S = 0.1
 _WITH_HANDSHAKE = ("https", "rtmp", "rtmps", "rtsp", "rtsps", "tls")
+_NEVER_TLS = ("rtmp", "rtp", "srt", "tcp", "udp")
 
 
 class Destination:
@@ -25,6 +26,9 @@ class Destination:
     def __init__(self, header: Header, url: str, network: Network, live: bool) -> None:
         self._header, self._url, self._network, self._live = header, url, network, live
         self._options = urls.ffmpeg_options(url, network.ca_file)
+        if urls.scheme_of(url) in _NEVER_TLS:  # PyAV warns the user of options that go unused.
+            self._options.pop("tls_verify")
+            self._options.pop("ca_file", None)
         if PYAV_18 and urls.scheme_of(url) in _WITH_HANDSHAKE:
             # It connects with the GIL held, so until this runs out nothing else can happen.
             waits = self._options.keys() & {"rw_timeout", "timeout"}
