@@ -2,6 +2,7 @@
 
 import queue
 from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 
@@ -19,6 +20,28 @@ class Server(processes.Server):
 
     def __init__(self, *flags, **variables):
         super().__init__(*flags, **{"GAZECAST_MAX_LOAD": "0", **variables})
+
+
+def children(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in tasks for child in path.read_text().split()]
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def workers(server):
+    """Its own children, which decode or else serve."""
+    pids = children(server.process.pid)
+    return [pid for pid in pids if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 @contextmanager

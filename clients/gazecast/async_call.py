@@ -48,7 +48,7 @@ class AsyncCall:
         self._ticker: asyncio.TimerHandle | None = None
         self._changed = _Signal()
         self._blocked_senders = 0
-        self._task = asyncio.create_task(self._run(channels.stub))
+        self._task = asyncio.create_task(self._run(channels.stub(state)))
 
     async def accepted(self) -> None:
         state = self.state

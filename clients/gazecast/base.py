@@ -42,7 +42,7 @@ class Request:
     _retries: ShortRetries = field(default_factory=ShortRetries)
 
     def send(self) -> Any:
-        link, method = self.channels.connection, getattr(self.channels.stub, self.method)
+        link, method = self.channels.connection, getattr(self.channels.stub(), self.method)
         return method(self.message, timeout=link.timeout_s, metadata=link.metadata(self.stream_id))
 
     def wait_s(self, fault: Exception) -> float:

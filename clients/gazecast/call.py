@@ -30,7 +30,7 @@ class Call:
         self._reading = self._read_always = False
         self._dialled = 0
         self._own_channel: Any = None
-        self._dial(channels.stub)
+        self._dial(channels.stub(state))
         try:
             with self.lock:
                 while not (state.model or state.over):

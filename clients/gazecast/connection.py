@@ -4,9 +4,10 @@ import os
 import re
 import threading
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 
@@ -18,6 +19,8 @@ from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
 DEFAULT_SERVER = "127.0.0.1:50051"
 DEFAULT_TIMEOUT_S = DEFAULT_RESUME_S = 30.0
+_STREAMS_A_CONNECTION = 8
+"""A large server shares connections out among its processes, and has to relay what is uneven."""
 _ADDRESS = re.compile(r"(\[[\w:.%]+\]|[\w.-]+):\d{1,5}|unix:.+")
 
 File = str | os.PathLike[str]
@@ -102,24 +105,32 @@ class Connection:
         return Timeout(f"{self.server} did not accept the stream within {self.timeout_s:g} s.")
 
 
+class Running(Protocol):
+    @property
+    def over(self) -> bool: ...
+
+
 class Channels:
-    """A client's own channel, and those of its streams that have moved. library: as in `open`."""
+    """A client's channels, and those of its streams that have moved. library: as in `open`."""
 
     def __init__(self, connection: Connection, library: Any) -> None:
         self.connection, self._library, self._closed = connection, library, False
         self.local: LocalServer | None = None
         """Streams refer to it from here, so that it runs for as long as one of them does."""
         self._all: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._first: tuple[Any, Any] | None = None
+        self._shared: list[tuple[Any, Any, weakref.WeakSet[Running]]] = []
         self._lock = threading.Lock()
 
-    @property
-    def stub(self) -> Any:
-        """Made on first use, since an asyncio channel belongs to the loop that makes it."""
+    def stub(self, stream: Running | None = None) -> Any:
+        """Channels are made on first use, since asyncio's belong to the loop that makes them."""
         with self._lock:
-            if self._closed or not self._first:
-                self._first = self.another()
-            return self._first[1]
+            usable = (each for each in self._shared if not stream or _has_room(each[2]))
+            if self._closed or (shared := next(usable, None)) is None:
+                self._shared.append(shared := (*self.another(), weakref.WeakSet()))
+            _, stub, streams = shared
+            if stream:
+                streams.add(stream)
+            return stub
 
     def another(self) -> tuple[Any, Any]:
         """A new connection, which a balancer of connections can send to another server."""
@@ -141,3 +152,7 @@ class Channels:
         """Returns what each channel's `close` does, which asyncio's callers await."""
         self._closed = True
         return [channel.close() for channel in list(self._all)]
+
+
+def _has_room(streams: Iterable[Running]) -> bool:
+    return sum(not each.over for each in streams) < _STREAMS_A_CONNECTION

@@ -5,6 +5,7 @@ import logging
 from grpc import StatusCode
 
 from gazecast_media.errors import Error, InvalidInput
+from gazecast_server.settings import ServerError
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,34 @@ def invalid(message: str) -> CallError:
 def over_limit(message: str) -> CallError:
     """For what no retry will mend, unlike a server that is full."""
     return CallError("over_limit", message)
+
+
+def no_slot(slots: int) -> CallError:
+    return CallError(
+        "full",
+        f"All {slots} stream slots are in use: try again later or on another server, "
+        "or raise --max-streams.",
+    )
+
+
+def id_in_use(name: str) -> CallError:
+    return CallError("id_in_use", f"A stream named {name} is running.")
+
+
+def draining() -> CallError:
+    return CallError("draining", "The server is shutting down: use another.")
+
+
+def recovering() -> CallError:
+    return CallError("unhealthy", "The server is recovering from a fault: use another.")
+
+
+def idle(timeout_s: float) -> CallError:
+    return CallError("idle", f"Nothing was sent, or no answer was read, for {timeout_s:g} s.")
+
+
+def cannot_listen(address: str) -> ServerError:
+    return ServerError(f"Cannot listen on {address}: it is in use, or not this machine's address.")
 
 
 def as_status(fault: Exception, stream: str) -> CallError:

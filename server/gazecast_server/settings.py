@@ -26,6 +26,13 @@ def cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     return count or 1
 
 
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ServerError(f"{address!r} is not HOST:PORT, such as 127.0.0.1:50051.")
+    return host, int(port)
+
+
 def _about(default: Any, text: str, metavar: str = "N") -> Any:
     return field(default=default, metadata={"help": text, "metavar": metavar})
 
@@ -38,6 +45,9 @@ class Settings:
     model: tuple[str, ...] = _about((DEFAULT_MODEL,), "a model to load; repeatable", "NAME|PATH")
     backend: str = _about("auto", "auto, tensorrt, torch or cpu", "NAME")
     threads: int | None = _about(None, "that decode and run the model (default: one a core)")
+    processes: int | None = _about(
+        None, "that share the threads and the port (default: one for every 4 threads; 1 on a GPU)"
+    )
     hardware_decoder: str | None = _about(None, "an FFmpeg device, such as cuda for NVDEC", "NAME")
     hardware_streams: int = _about(64, "that it takes at once; others are decoded in software")
 

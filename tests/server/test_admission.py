@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gazecast_server.errors import CallError
+from gazecast_server.operations.board import Others
 from gazecast_server.settings import Settings, cores
 from gazecast_server.streams.admission import Admission
 
@@ -10,7 +11,7 @@ SMALL, HD, UHD = 640 * 360, 1280 * 720, 3840 * 2160
 
 
 def admission(**limits):
-    return Admission(Settings(threads=2, **limits), {"m": 1e-3})
+    return Admission(Settings(threads=2, **limits), {"m": 1e-3}, Others())
 
 
 def live(room, pixels=HD):

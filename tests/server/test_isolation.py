@@ -16,7 +16,16 @@ import gazecast
 from gazecast_media.reading import messages
 from gazecast_media.reading.source import Source
 from gazecast_proto import saliency_pb2 as pb
-from servers import Server, as_container, exchange, held_open, until
+from servers import (
+    Server,
+    as_container,
+    descendants,
+    exchange,
+    held_open,
+    is_running,
+    until,
+    workers,
+)
 from videos import ffmpeg, maps
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it finds processes in /proc")
@@ -55,22 +64,6 @@ def fragile(private_folders, tmp_path_factory):
 def film(clip, tmp_path_factory):
     flags = "-vf scale=320:180 -c:v libx264 -x264-params keyint=20:scenecut=0:open-gop=1".split()
     return ffmpeg("-i", clip, *flags, tmp_path_factory.mktemp("film") / "film.ts").read_bytes()
-
-
-def children(server):
-    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-    return [int(pid) for path in tasks for pid in path.read_text().split()]
-
-
-def workers(server):
-    return [p for p in children(server) if b"spawn_main" in Path(f"/proc/{p}/cmdline").read_bytes()]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def interrupted(server, film, count, upset):
@@ -163,7 +156,7 @@ def test_serve_ends_soon_after_its_drain_though_a_worker_hangs(private_folders, 
 
 
 def test_no_process_or_shared_memory_outlives_a_server_that_is_killed(fragile):
-    pids = children(fragile)
+    pids = descendants(fragile.process.pid)
     mapped = [line for p in pids for line in Path(f"/proc/{p}/maps").read_text().splitlines()]
     shared = [line for line in mapped if "pym-" in line]
     assert shared and all(line.endswith("(deleted)") for line in shared)

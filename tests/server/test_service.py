@@ -295,9 +295,7 @@ def test_one_streams_fault_fails_neither_its_batch_nor_the_server(pictures, monk
         streams = [client.stream(live=True) for _ in range(4)]
         for stream, picture in zip(streams, [*pictures[:3], 0 * pictures[0]], strict=True):
             stream.send(picture)
-        until(
-            lambda: all(call.stream.queues.time_s == 0 for call in server.service._calls.values())
-        )
+        until(lambda: all(call.stream.queues.time_s == 0 for call in server.host.calls.values()))
         all_sent.set()
         assert [next(stream).index for stream in streams[:3]] == [0, 0, 0]
         with pytest.raises(ServerFault, match="a black picture"):

@@ -55,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from gazecast_server.main import serve
     from gazecast_server.operations import logs
-    from gazecast_server.server import serve
     from gazecast_server.settings import Settings
 
     given: dict[str, Any] = {"tokens": tuple(_words(os.environ.get("GAZECAST_TOKEN", "")))}

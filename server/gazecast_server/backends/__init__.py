@@ -52,6 +52,10 @@ def open_backend(manifest: Manifest, name: str = "auto", *, slots: int, threads:
         gc.collect()  # The next backend needs the GPU memory that this one had.
 
 
+def may_use_gpu(name: str) -> bool:
+    return name not in ("cpu", "null") and _has_nvidia_gpu()
+
+
 def capabilities(manifest: Manifest) -> Iterator[Capability]:
     """Opens each backend, in the order that "auto" tries them. A GPU's must pass its self-check."""
     for name in FASTEST_FIRST:

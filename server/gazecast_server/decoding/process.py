@@ -1,22 +1,19 @@
 """A child process that may crash or hang, and that never outlives the server."""
 
-import ctypes
 import math
 import multiprocessing
-import os
 import pickle
 import signal
-import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from gazecast_server.operations import lifetime
+
 _SHARED_BYTES = 4 << 20
 _START_S = 120.0
-_PR_SET_PDEATHSIG = 1
 
 
 class Lost(Exception):
@@ -118,16 +115,7 @@ def _run(main: Callable[[Line], None], connection: Connection, shared: Any) -> N
     # A terminal or a service manager signals the whole group, and the server has yet to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if sys.platform == "linux":  # This ends even a child that has been stopped.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    lifetime.end_with_parent()
     with suppress(EOFError, ConnectionError):
         connection.send_bytes(b"")
         main(Line(connection, shared))
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(0)

@@ -13,6 +13,7 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
+            "process": record.process,
             **{key: value for key, value in vars(record).items() if key not in _STANDARD},
         }
         if record.exc_info:

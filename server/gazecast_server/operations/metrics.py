@@ -1,40 +1,19 @@
-"""The HTTP port: Prometheus metrics, and a page for proxies. No label is a client's to choose."""
+"""What one process counts for Prometheus. No label is a client's to choose."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, Protocol
 
 from grpc import StatusCode
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    make_wsgi_app,
-    start_http_server,
-)
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
 from gazecast_proto import saliency_pb2 as pb
-from gazecast_server.operations.health import Health
-from gazecast_server.settings import ServerError
 
 _SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 _COUNTS = (0, 1, 2, 4, 8, 16, 32, 64, 128, 256)
 _STAGES = ("decode", "wait", "model", "total")
-
-
-class Occupancy(Protocol):
-    slots: int
-
-    @property
-    def streams(self) -> int: ...
-    @property
-    def fullness(self) -> float: ...
-    @property
-    def has_room(self) -> bool: ...
 
 
 class _Histogram:
@@ -55,26 +34,17 @@ class _Histogram:
 class Metrics:
     """worker_pids: those of the processes that decode."""
 
-    def __init__(self, occupancy: Occupancy, health: Health, models: Iterable[str]) -> None:
-        self._occupancy, self._health = occupancy, health
+    def __init__(self, models: Iterable[str]) -> None:
         self.worker_pids: Callable[[], list[int]] = list
         self.messages = 0
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(name, text, labels, "gazecast", registry=registry)
 
-        def gauge(name: str, text: str, read: Callable[[], float]) -> None:
-            Gauge(name, text, (), "gazecast", registry=registry).set_function(read)
-
-        gauge("streams", "Slots in use.", lambda: occupancy.streams)
-        gauge("slots", "Streams that the server takes at once.", lambda: occupancy.slots)
-        gauge("slots_used_ratio", "Their ratio.", lambda: occupancy.streams / occupancy.slots)
-        gauge("load_ratio", "1 when it is full, by slots or by cost.", lambda: occupancy.fullness)
-        gauge("serving", "1 while health says SERVING.", lambda: health.is_serving)
         self.errors = counter("errors", "Calls that were refused or failed, by status.", "code")
-        self.workers_lost = counter("workers_lost", "Decoding processes that crashed or hung.")
+        self.workers_lost = counter("workers_lost", "Child processes that crashed or hung.")
         self._ended = counter("streams_ended", "Accepted streams that ended, by status.", "code")
         self._damaged = counter("damaged_packets", "Packets with errors, in streams that ended.")
         for code in (StatusCode.RESOURCE_EXHAUSTED, StatusCode.INTERNAL):
@@ -131,38 +101,6 @@ class Metrics:
             histogram.add_to(family, stage)
         yield family
         yield from self._workers()
-
-    def serve(self, host: str, port: int) -> tuple[int, Callable[[], None]]:
-        """Returns the port, and the call that stops it."""
-        try:
-            server, _ = start_http_server(port, host.strip("[]"), self._registry)
-        except OSError as error:
-            raise ServerError(
-                f"Cannot serve metrics on {host}:{port}: {error.strerror}."
-            ) from error
-        scrape = make_wsgi_app(self._registry)
-
-        def route(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
-            if request["PATH_INFO"] != "/room":
-                return scrape(request, respond)
-            respond(status := self._room(), [("Content-Type", "text/plain")])
-            return [status.encode()]
-
-        server.set_app(route)
-
-        def stop() -> None:
-            server.shutdown()
-            server.server_close()
-
-        return server.server_port, stop
-
-    def _room(self) -> str:
-        """404 is how HAProxy is told to send no new streams, and to leave the others alone."""
-        if self._health.failing:
-            return "503 Failing"
-        if self._health.draining:
-            return "404 Draining"
-        return "200 OK" if self._occupancy.has_room else "404 Full"
 
     def _workers(self) -> Iterator[Metric]:
         totals = {"process_cpu_seconds": 0.0, "process_resident_memory_bytes": 0.0}

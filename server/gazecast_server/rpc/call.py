@@ -86,9 +86,7 @@ class Call:
             while (left_s := self._active_s + timeout_s - time.monotonic()) > 0:
                 if (await asyncio.wait([writer], timeout=left_s))[0]:
                     return writer.result()
-            raise CallError(
-                "idle", f"Nothing was sent, or no answer was read, for {timeout_s:g} s."
-            )
+            raise errors.idle(timeout_s)
         finally:
             reader.cancel()
             writer.cancel()
@@ -203,21 +201,23 @@ class Call:
                     self.stream, self._runner, shared.decoders, shared.settings, self._begin
                 )
                 self._feed.put(chunk)
-            return
-        if kind == "packets":
-            inputs = [Input(p, now_s, p.size) for p in map(messages.packet_of, message.packets)]
+        elif kind == "packets":
+            self._submit(
+                [Input(p, now_s, p.size) for p in map(messages.packet_of, message.packets)]
+            )
         else:
-            inputs = [Input(f, now_s, f.width * f.height * 2) for f in message.frames]
-        if not inputs:
-            return
+            self._submit([Input(f, now_s, f.width * f.height * 2) for f in message.frames])
+
+    def _submit(self, inputs: list[Input]) -> None:
         stream, runner = self.stream, self._runner
         if stream.decoding and len(inputs) == 1 and self._is_shrunk(inputs[0].content):
-            return runner.decode_here(stream, inputs[0])
-        with runner.lock:
-            if stream.decoding is None and not stream.queues.is_stopped:
-                self._begin(self.options.coding, self.options.presentation)
-            stream.queues.submit(inputs)
-            runner.changed(stream)
+            runner.decode_here(stream, inputs[0])
+        elif inputs:
+            with runner.lock:
+                if stream.decoding is None and not stream.queues.is_stopped:
+                    self._begin(self.options.coding, self.options.presentation)
+                stream.queues.submit(inputs)
+                runner.changed(stream)
 
     def _is_shrunk(self, content: Content) -> bool:
         return isinstance(content, pb.RawFrame) and raw.is_shrunk(content, self._sizes)

@@ -9,7 +9,8 @@ import heapq
 import math
 from dataclasses import dataclass
 
-from gazecast_server.errors import CallError
+from gazecast_server.errors import CallError, no_slot
+from gazecast_server.operations.board import Others
 from gazecast_server.settings import Settings
 
 USUAL_PIXELS = 1280 * 720
@@ -64,9 +65,9 @@ class Admission:
     The runner's lock guards changes. Any thread may ask.
     """
 
-    def __init__(self, settings: Settings, model_s: dict[str, float]) -> None:
+    def __init__(self, settings: Settings, model_s: dict[str, float], others: Others) -> None:
         self.slots, self._settings, self._model_s = settings.max_streams, settings, model_s
-        self._threads = settings.worker_threads
+        self._threads, self._elsewhere = settings.worker_threads, others
         self._free = list(range(self.slots))
         self._live: tuple[Ticket, ...] = ()
         self._loop_s = self._batch_s = 0.0
@@ -82,6 +83,11 @@ class Admission:
         return max(self.streams / self.slots, load)
 
     @property
+    def megapixels(self) -> float:
+        """A second, of live video."""
+        return _megapixels(self._live)
+
+    @property
     def has_room(self) -> bool:
         """For one more stream like those that are running."""
         live, limit = self._live, self._settings.max_load
@@ -90,11 +96,7 @@ class Admission:
 
     def admit(self, model: str, *, live: bool, pixels: int = 0, frame_rate: float = 0) -> Ticket:
         if not self._free:
-            raise CallError(
-                "full",
-                f"All {self.slots} stream slots are in use: try again later or on another server, "
-                "or raise --max-streams.",
-            )
+            raise no_slot(self.slots)
         ticket = Ticket(self._free[0], model, pixels, frame_rate)
         if live:
             self._fit(ticket)
@@ -137,8 +139,8 @@ class Admission:
                 f"--max-load allows {limit:.0%}: try again later or on another server.",
             )
         limit = self._settings.max_live_megapixels or math.inf
-        megapixels = sum(each.pixels * each.frame_rate for each in (*others, ticket)) / 1e6
-        if others and ticket.pixels and megapixels > limit:
+        megapixels = _megapixels((*others, ticket)) + (elsewhere := self._elsewhere.megapixels)
+        if (others or elsewhere) and ticket.pixels and megapixels > limit:
             raise CallError(
                 "full",
                 f"With this stream, {megapixels:.0f} megapixels a second would be live, and "
@@ -155,6 +157,10 @@ class Admission:
             model_s = like.model_s / frames
         frames, ticket.video_s = _TRUSTED_S * ticket.frame_rate, _TRUSTED_S
         ticket.decode_s, ticket.model_s = decode_s * frames, model_s * frames
+
+
+def _megapixels(live: tuple[Ticket, ...]) -> float:
+    return sum(each.pixels * each.frame_rate for each in live) / 1e6
 
 
 def _decode_s(pixels: int) -> float:

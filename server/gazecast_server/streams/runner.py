@@ -13,6 +13,7 @@ from gazecast_server.decoding.decoders import decode_all
 from gazecast_server.decoding.interface import Decoded
 from gazecast_server.errors import CallError
 from gazecast_server.models import Model
+from gazecast_server.operations.board import Others
 from gazecast_server.operations.health import Health
 from gazecast_server.operations.metrics import Metrics
 from gazecast_server.settings import Settings, cores
@@ -59,13 +60,14 @@ class Runner:
         admission: Admission,
         health: Health,
         metrics: Metrics,
+        others: Others,
     ) -> None:
         self.lock = threading.Lock()
         self._admission, self._health, self._metrics = admission, health, metrics
         self._stepper = Stepper(health)
         self._scheduler: Scheduler[Stream, Queue] = Scheduler()
         self._count = self._spare_threads = settings.worker_threads
-        self._has_all_cores = self._count >= cores()
+        self._others, self._cores = others, cores()
         self._streams: set[Stream] = set()
         self._closing: set[Stream] = set()
         self._told: set[Stream] = set()
@@ -88,7 +90,8 @@ class Runner:
     @property
     def decoder_threads(self) -> int:
         """Each stream's share. A file that has the server to itself is decoded on several."""
-        return min(max(1, self._count // max(1, len(self._streams))), _MOST_DECODER_THREADS)
+        threads, streams = self._count + self._others.threads, self._others.streams
+        return min(max(1, threads // max(1, streams + len(self._streams))), _MOST_DECODER_THREADS)
 
     def open(self, stream: Stream) -> None:
         with self.lock:
@@ -111,7 +114,8 @@ class Runner:
             is_next = not queues.backlog
             queues.submit([item])
             if not (is_next and queues.can_decode()):
-                return self.changed(stream)
+                self.changed(stream)
+                return
             job = queues.take_decode(now_s, 0)
         (decoded,) = _run_decoders([(stream, job)], 1)
         with self.lock:
@@ -246,7 +250,9 @@ class Runner:
     def _weight(self, stream: Stream) -> int:
         """A decoder's own threads count, unless the machine sets the same bound anyway."""
         assert stream.decoding
-        return 1 if self._has_all_cores else min(stream.decoding.threads, self.decoder_threads)
+        if self._count + self._others.threads >= self._cores:
+            return 1
+        return min(stream.decoding.threads, self.decoder_threads, self._count)
 
     def _decode(self, first: Stream, now_s: float) -> _Job:
         assert first.decoding

@@ -1,0 +1,1 @@
+"""One server of several serving processes, called shards, which share its port."""
