@@ -9,8 +9,10 @@ S = TypeVar("S", bound=Hashable)
 Q = TypeVar("Q", bound=Hashable)
 
 SHARE = 0.1
-"""Decoding goes before the model, since a frame can skip the model but not the decoder, and live
-streams go before others. Whatever goes second still gets this much for each second of the first."""
+"""Live streams go before others, which still get this much for each second of theirs."""
+MODEL_SHARE = 1.0
+"""A step completes an answer, so it goes before decoding while the model has had less than this
+for each second of that. Past it decoding goes first: a frame can skip the model, but not that."""
 _MOST_OWED_S = 0.02
 
 
@@ -37,11 +39,11 @@ class Spare(Generic[S]):
 class _Debt:
     """The time that is owed to what goes second."""
 
-    def __init__(self) -> None:
-        self.owed_s = 0.0
+    def __init__(self, share: float) -> None:
+        self._share, self.owed_s = share, 0.0
 
     def note(self, seconds: float, first: bool) -> None:
-        change_s = SHARE * seconds if first else -seconds
+        change_s = self._share * seconds if first else -seconds
         self.owed_s = min(max(self.owed_s + change_s, -_MOST_OWED_S), _MOST_OWED_S)
 
 
@@ -53,7 +55,7 @@ class _Class(Generic[S, Q]):
         self.steppable: dict[S, Q] = {}
         self.spent_s: dict[S, float] = {}
         self.last_turn: dict[S, int] = {}
-        self.floor_s, self.turns, self.debt = 0.0, 0, _Debt()
+        self.floor_s, self.turns, self.debt = 0.0, 0, _Debt(MODEL_SHARE)
 
     def next(
         self, room: Callable[[Q], int], free: Callable[[S], bool]
@@ -91,7 +93,7 @@ class Scheduler(Generic[S, Q]):
         self._class: dict[S, _Class[S, Q]] = {}
         self._plain: dict[S, None] = {}
         self._spare: dict[S, None] = {}
-        self._debt = _Debt()
+        self._debt = _Debt(SHARE)
 
     @property
     def has_work(self) -> bool:
