@@ -68,4 +68,14 @@ def test_decoding_time_is_shared_evenly_and_neither_the_model_nor_a_file_is_star
             spent[job.stream] += cost
     model, file = spent.pop("model"), spent.pop("file")
     assert max(spent.values()) - min(spent.values()) <= max(costs) + 1e-9
-    assert min(model, file) >= 0.09 * spent.total()
+    assert file >= 0.09 * spent.total()
+    assert 0.35 * spent.total() <= model <= spent.total() + 0.02
+
+
+def test_a_step_goes_before_the_decoding_of_further_frames():
+    scheduler = scheduler_of("ab", live="ab")
+    scheduler.spent("a", 0.002, decoding=True)
+    scheduler.offer("a", step="wide")
+    scheduler.offer("b", decode=True)
+    jobs = [scheduler.next(anything, anything) for _ in range(2)]
+    assert jobs == [Batch("wide", ["a"]), Decode("b")]

@@ -289,6 +289,28 @@ def test_lookahead_holds_no_more_frames_than_it_says_and_stays_within_a_shot(ser
     assert whole[0].map != on_the_wire(server, pictures[:1])[0].map
 
 
+@pytest.mark.parametrize("claimed_rate", [10, 30])
+def test_no_map_depends_on_how_many_frames_are_waiting(server, pictures, claimed_rate):
+    shown = pb.Presentation(
+        frame_rate=pb.Rational(numerator=claimed_rate, denominator=1),
+        time_base=pb.Rational(numerator=1, denominator=30),
+    )
+    opening = pb.Open(raw=pb.RawInput(presentation=shown), lookahead_s=0.5)
+    frames = raw_frames([np.roll(pictures[0], 6 * n, 1) for n in range(48)])
+    for pts, frame in enumerate(frames):
+        frame.pts = pts
+    together = exchange(server, [pb.PredictRequest(open=opening, frames=frames)])[0]
+    with held_open(server, opening) as (requests, call):
+        singly = []
+        for count, frame in enumerate(frames, 1):
+            requests.put(pb.PredictRequest(frames=[frame]))
+            while singly.extend((response := next(call)).frames) or response.inputs_done < count:
+                pass
+        requests.put(None)
+        singly += [frame for response in call for frame in response.frames]
+    assert_same(together, singly)
+
+
 def test_spare_threads_look_ahead_in_a_file_and_change_no_map(clip, tmp_path, monkeypatch):
     long = ffmpeg("-stream_loop", 4, "-i", clip, "-c", "copy", tmp_path / "a.mp4")
     looks, look = [], CpuBackend.look

@@ -9,7 +9,8 @@ Bars = tuple[float, float]
 """The width of each side bar and the height of each top or bottom one, as shares of the picture."""
 NO_BARS: Bars = (0.0, 0.0)
 
-_DARK = 24
+_DARK, _LIT = 24, 0.01
+"""A line is lit if more than this share of it is brighter than that."""
 _THINNEST, THICKEST = 0.025, 0.4
 _SAME = 0.015
 _CHECK_EVERY_S = 0.25
@@ -18,6 +19,8 @@ _STEADY_CHECKS = 4
 
 def measure(luma: NDArray[np.uint8]) -> Bars | None:
     """The bars around a whole picture, or None if it is too dark to tell."""
+    if min(np.count_nonzero(edge > _DARK) / len(edge) for edge in (luma[0], luma[:, 0])) > _LIT:
+        return NO_BARS
     lit = luma > _DARK
     across, down = _bar(lit.mean(0)), _bar(lit.mean(1))
     return None if across is None or down is None else (across, down)
@@ -25,7 +28,7 @@ def measure(luma: NDArray[np.uint8]) -> Bars | None:
 
 def _bar(lit: NDArray[np.float64]) -> float | None:
     """From the share of each line that is lit. Bars are alike, and end in a straight edge."""
-    lines = np.flatnonzero(lit > 0.01)
+    lines = np.flatnonzero(lit > _LIT)
     if not len(lines):
         return None
     count = int(min(lines[0], len(lit) - 1 - lines[-1]))

@@ -3,7 +3,6 @@
 import bisect
 import errno
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from itertools import dropwhile
 from typing import Any
@@ -74,7 +73,7 @@ class Presenter:
         pts: int | None,
         duration: int = 0,
         number: int = 0,
-        pixel_aspect: Fraction | None = None,
+        pixel_aspect: object = None,
         spare: bool = False,
     ) -> Frame:
         given = self._presentation
@@ -83,7 +82,8 @@ class Presenter:
                 self._size = video.width, video.height
                 self._crop, shown = _cropping(given.crop, *self._size)
                 matrix = given.display_matrix or display_matrix(video)
-                self._geometry = Geometry.of(*shown, matrix, given.pixel_aspect or pixel_aspect)
+                aspect = given.pixel_aspect or fraction(pixel_aspect)
+                self._geometry = Geometry.of(*shown, matrix, aspect)
             if self._crop:
                 (video,) = self._crop.run(video)
             if video.color_trc == UNSPECIFIED:
@@ -254,7 +254,7 @@ class Decoder:
         ):
             self.presenter.clock.frame_s = 1 / float(rate)
         self._rate_unknown = False
-        aspect = fraction(self._context.sample_aspect_ratio)
+        aspect = self._context.sample_aspect_ratio
         if self._thinner is None:
             return [self.presenter.present(*each, aspect) for each in decoded]
         merged = self._thinner.merged(decoded, last=last)

@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +19,10 @@ from gazecast_server.streams import resample
 from gazecast_server.streams.boxes import Boxes
 from gazecast_server.streams.offsets import Offsets
 from gazecast_server.streams.options import Options
-from gazecast_server.streams.queues import Pending
+from gazecast_server.streams.queues import AnswerJob, Pending
 
 _MOST_MAPS, _SMALL_CELLS = 4096, 256 * 256
+_RELEASED_AT_ONCE = 24
 _DRAWN_AT_ONCE = 4
 """More would gain little, and a map may have millions of cells."""
 
@@ -64,8 +64,9 @@ class Answers:
         """Whether a frame that the model leaves out needs no more than a copy of a small map."""
         return self._is_small and not (self._options.lookahead_s or self._offsets)
 
-    def add(self, frames: Sequence[Pending], made: Prediction | None) -> list[pb.Saliency]:
+    def add(self, job: AnswerJob, made: Prediction | None) -> list[pb.Saliency]:
         """The answers that are now complete. made: for the first of the frames."""
+        frames = job.frames
         done = self._note(frames[0], made) if made else []
         for pending in frames:
             if self._options.lookahead_s:
@@ -73,6 +74,8 @@ class Answers:
             else:
                 done.append(self._at_once(pending, made))
             made = None
+        if job.more and self._may_gather():
+            return done
         ready = 0
         while ready < len(self._held) and self._shot.ready(self._held[ready][0].time_s):
             ready += 1
@@ -140,6 +143,15 @@ class Answers:
         else:
             raise _no_map()
         return self._send(answer, pending.arrived_s)
+
+    def _may_gather(self) -> bool:
+        """Maps cost less when many are made at once, but the wait must change none of them."""
+        held, most = self._held, self._most_held
+        if len(held) <= most:
+            return False
+        reach_s = held[-1][0].time_s - held[-1 - most][0].time_s
+        unchanging = reach_s > self._options.lookahead_s - 1e-6
+        return unchanging and self._is_small and len(held) < most + _RELEASED_AT_ONCE
 
     def _release(self, count: int) -> list[pb.Saliency]:
         if count <= 0:

@@ -72,10 +72,14 @@ class DecodeJob(NamedTuple):
 
 
 class AnswerJob(NamedTuple):
-    """Only the first of the frames can need the model. last: no more will come."""
+    """Only the first of the frames can need the model. last: no more will come.
+
+    more: further frames are ready, and nobody is waiting for each answer.
+    """
 
     frames: list[Pending]
     last: bool
+    more: bool = False
 
 
 class Queues:
@@ -237,7 +241,8 @@ class Queues:
             head.skipped |= self._stale
             frames.append(pending.popleft())
         self._answering = True
-        return AnswerJob(frames, not pending and self._is_complete())
+        more = bool(pending) and not self._options.is_prompt
+        return AnswerJob(frames, not pending and self._is_complete(), more)
 
     def finish_answer(self, job: AnswerJob, answers: list[pb.Saliency]) -> None:
         self._answering, self._flushed = False, self._flushed or job.last

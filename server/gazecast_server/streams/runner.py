@@ -1,12 +1,11 @@
-"""The threads that decode and run the model, in the order that the scheduler gives."""
+"""The jobs that decode and run the model, in the order that the scheduler gives."""
 
-import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from gazecast_server import errors
 from gazecast_server.decoding.decoders import decode_all
@@ -22,8 +21,7 @@ from gazecast_server.streams.queues import NO_MODEL, AnswerJob, DecodeJob, Input
 from gazecast_server.streams.scheduler import Batch, Decode, Scheduler, Spare
 from gazecast_server.streams.stepping import Answered, Stepper
 from gazecast_server.streams.stream import Stream
-
-log = logging.getLogger(__name__)
+from gazecast_server.streams.threads import Job, Threads
 
 Queue = tuple[Model, int]
 """A model, and the index of one of its shapes."""
@@ -35,22 +33,11 @@ _PIXELS_TOGETHER = 4 * 1280 * 720
 """Live frames that wait for the same worker go to it in one request, which costs less."""
 
 
-class _Job(NamedTuple):
-    """run: outside the lock. finish: under it, with what `run` gave and the seconds it took.
-
-    threads: how many of the server's it keeps busy.
-    """
-
-    run: Callable[[], Any]
-    finish: Callable[[Any, float], None]
-    streams: list[Stream]
-    threads: int = 1
-
-
 class Runner:
-    """One lock guards the scheduler, admission and every stream's queues. No work is done under it.
+    """One lock guards the scheduler, admission and every stream's queues.
 
-    A thread that decodes in a worker process waits for it, so the threads bound the whole load.
+    No work is done under it but repeating a small map, which costs less than waking a thread. A
+    thread that decodes in a worker process waits for it, so the threads bound the whole load.
     """
 
     def __init__(
@@ -66,7 +53,7 @@ class Runner:
         self._admission, self._health, self._metrics = admission, health, metrics
         self._stepper = Stepper(health)
         self._scheduler: Scheduler[Stream, Queue] = Scheduler()
-        self._count = self._spare_threads = settings.worker_threads
+        self._count = settings.worker_threads
         self._others, self._cores = others, cores()
         self._streams: set[Stream] = set()
         self._closing: set[Stream] = set()
@@ -75,17 +62,10 @@ class Runner:
         self._busy_places: set[object] = set()
         self._busy_lanes: Counter[Model] = Counter()
         self._to_test: set[Model] = set()
-        self._idle: dict[bool, list[threading.Condition]] = {False: [], True: []}
-        """By whether they serve a device. The last to rest is woken first: its caches are warm."""
-        self._running = True
         # A device's threads only wait for it, so they come on top of those that compute.
-        lanes = sum(model.backend.lanes for model in models if model.backend.on_device)
-        self._threads = [
-            threading.Thread(target=self._work, args=(device,), name="gazecast-work", daemon=True)
-            for device in [False] * self._count + [True] * lanes
-        ]
-        for thread in self._threads:
-            thread.start()
+        counts = self._count, sum(m.backend.lanes for m in models if m.backend.on_device)
+        self._threads = Threads(self.lock, counts, self._take, self._has_work, self._fail)
+        self._threads.start()
 
     @property
     def decoder_threads(self) -> int:
@@ -105,7 +85,7 @@ class Runner:
             if not (stream.queues.backlog or stream.queues.is_stopped):
                 return
         self._review(stream, time.monotonic())
-        self._call_for_help()
+        self._threads.call_for_help()
 
     def decode_here(self, stream: Stream, item: Input) -> None:
         """Submit a picture that its client has shrunk, which costs less than waking a thread."""
@@ -120,7 +100,7 @@ class Runner:
         (decoded,) = _run_decoders([(stream, job)], 1)
         with self.lock:
             self._decoded(stream, job, decoded, time.monotonic() - now_s)
-            self.changed(stream)
+            self._threads.call_for_help()
 
     def close(self, stream: Stream) -> None:
         """Its slot is freed now, or as soon as the work in hand for it ends."""
@@ -137,53 +117,20 @@ class Runner:
         """Have a thread find out whether a backend that failed works again."""
         with self.lock:
             self._to_test.add(model)
-            self._call_for_help()
+            self._threads.call_for_help()
 
     def shut_down(self, timeout_s: float) -> bool:
         """Returns whether every thread has ended."""
-        with self.lock:
-            self._running = False
-            for waker in (*self._idle[False], *self._idle[True]):
-                waker.notify()
-        until_s = time.monotonic() + timeout_s
-        for thread in self._threads:
-            thread.join(max(0, until_s - time.monotonic()))
-        return not any(thread.is_alive() for thread in self._threads)
+        return self._threads.shut_down(timeout_s)
 
-    def _work(self, on_device: bool) -> None:
-        waker = threading.Condition(self.lock)
-        try:
-            while self._do_one(on_device, waker):
-                pass
-        except Exception:
-            # Jobs return their own faults, so the bookkeeping has broken. Only a restart mends it.
-            log.critical("A worker thread has ended.", exc_info=True)
-            self._health.report("the worker threads", False)
-            with self.lock:
-                for stream in self._streams:
-                    stream.queues.abandon(CallError("fault", "A thread of the server has failed."))
-                    stream.wake()
+    def _has_work(self) -> bool:
+        return self._scheduler.has_work or bool(self._to_test)
 
-    def _do_one(self, on_device: bool, waker: threading.Condition) -> bool:
-        with self.lock:
-            while self._running and (job := self._take(on_device)) is None:
-                self._idle[on_device].append(waker)
-                waker.wait()
-            if not self._running:
-                return False
-            assert job
-            self._spare_threads -= job.threads * (not on_device)
-            self._call_for_help()
-        start_s = time.monotonic()
-        result = job.run()
-        now_s = time.monotonic()
-        with self.lock:
-            self._spare_threads += job.threads * (not on_device)
-            job.finish(result, now_s - start_s)
-            for stream in job.streams:
-                self._review(stream, now_s)
-            self._call_for_help(but_for=on_device)
-        return True
+    def _fail(self) -> None:
+        self._health.report("the worker threads", False)
+        for stream in self._streams:
+            stream.queues.abandon(CallError("fault", "A thread of the server has failed."))
+            stream.wake()
 
     def _review(self, stream: Stream, now_s: float) -> None:
         queues = stream.queues
@@ -210,14 +157,7 @@ class Runner:
             self._told.add(stream)
             stream.wake()
 
-    def _call_for_help(self, but_for: bool | None = None) -> None:
-        """but_for: the kind of the calling thread, which will look for work itself."""
-        if self._scheduler.has_work or self._to_test:
-            for on_device, idle in self._idle.items():
-                if idle and on_device is not but_for:
-                    idle.pop().notify()
-
-    def _take(self, on_device: bool) -> _Job | None:
+    def _take(self, on_device: bool) -> Job | None:
         def room(queue: Queue) -> int:
             backend = queue[0].backend
             free = backend.on_device == on_device and self._busy_lanes[queue[0]] < backend.lanes
@@ -225,10 +165,10 @@ class Runner:
 
         def free(stream: Stream) -> bool:
             assert stream.decoding
-            fits = not on_device and self._weight(stream) <= self._spare_threads
+            fits = not on_device and self._weight(stream) <= self._threads.spare
             return fits and stream.decoding.place not in self._busy_places
 
-        if not on_device and self._spare_threads < 1:
+        if not on_device and self._threads.spare < 1:
             return None
         for model in self._to_test:
             if room((model, 0)):
@@ -240,10 +180,10 @@ class Runner:
         if isinstance(choice, Decode):
             return self._decode(choice.stream, now_s)
         if isinstance(choice, Spare):
-            job = self._look(choice.stream)
+            job, streams = self._look(choice.stream), [choice.stream]
         else:
-            job = self._answer(choice, now_s)
-        for stream in job.streams:
+            job, streams = self._answer(choice, now_s), choice.streams
+        for stream in streams:
             self._review(stream, now_s)
         return job
 
@@ -254,7 +194,7 @@ class Runner:
             return 1
         return min(stream.decoding.threads, self.decoder_threads, self._count)
 
-    def _decode(self, first: Stream, now_s: float) -> _Job:
+    def _decode(self, first: Stream, now_s: float) -> Job:
         assert first.decoding
         place, streams, threads = first.decoding.place, [first], self.decoder_threads
         if first.live:
@@ -274,7 +214,7 @@ class Runner:
             for (stream, job), decoded in zip(work, results, strict=True):
                 self._decoded(stream, job, decoded, spent_s / len(work))
 
-        return _Job(partial(_run_decoders, work, threads), finish, streams, self._weight(first))
+        return Job(partial(_run_decoders, work, threads), finish, self._weight(first))
 
     def _decoded(self, stream: Stream, job: DecodeJob, decoded: Decoded, spent_s: float) -> None:
         self._scheduler.spent(stream, spent_s, decoding=True)
@@ -286,9 +226,10 @@ class Runner:
                     self._admission.resize(stream.ticket, width * height)
             except CallError as error:
                 decoded = decoded._replace(error=error)
-        stream.queues.finish_decode(job, decoded, time.monotonic(), spent_s)
+        stream.queues.finish_decode(job, decoded, now_s := time.monotonic(), spent_s)
+        self._review(stream, now_s)
 
-    def _answer(self, batch: Batch[Stream, Queue], now_s: float) -> _Job:
+    def _answer(self, batch: Batch[Stream, Queue], now_s: float) -> Job:
         queue = batch.queue
         work = [(s, s.queues.take_answer(now_s, with_model=bool(queue))) for s in batch.streams]
         if queue:
@@ -300,7 +241,7 @@ class Runner:
                 return [self._stepper.answer(*each) for each in work]
             return self._stepper.step(*queue, work)
 
-        return _Job(run, partial(self._answered, queue and queue[0], work), batch.streams)
+        return Job(run, partial(self._answered, queue and queue[0], work))
 
     def _answered(
         self,
@@ -319,6 +260,7 @@ class Runner:
             self._scheduler.spent(stream, each_s, decoding=False)
             stream.ticket.spend(model_s=each_s)
             self._finish_answer(stream, job, answered)
+            self._review(stream, time.monotonic())
 
     def _finish_answer(self, stream: Stream, job: AnswerJob, answered: Answered) -> None:
         stream.queues.finish_answer(job, answered.answers)
@@ -328,18 +270,18 @@ class Runner:
             skipped = sum([frame.skipped for frame in job.frames])
             stream.ticket.advance(len(job.frames), skipped, stream.queues.frame_s)
 
-    def _look(self, stream: Stream) -> _Job:
+    def _look(self, stream: Stream) -> Job:
         look = stream.queues.take_look()
         self._busy_lanes[stream.model] += 1
 
-        def finish(features: Any, spent_s: float) -> None:
+        def finish(features: Any, _: float) -> None:
             self._busy_lanes[stream.model] -= 1
             stream.queues.finish_look(look, features)
-            stream.ticket.spend(model_s=spent_s)
+            self._review(stream, time.monotonic())
 
-        return _Job(partial(self._stepper.look, stream, look), finish, [stream])
+        return Job(partial(self._stepper.look, stream, look), finish)
 
-    def _test(self, model: Model) -> _Job | None:
+    def _test(self, model: Model) -> Job | None:
         self._to_test.remove(model)
         try:
             ticket = self._admission.admit(model.manifest.name, live=False)
@@ -351,7 +293,7 @@ class Runner:
             self._busy_lanes[model] -= 1
             self._admission.release(ticket)
 
-        return _Job(partial(self._stepper.test, model, ticket.slot), finish, [])
+        return Job(partial(self._stepper.test, model, ticket.slot), finish)
 
 
 def _run_decoders(work: list[tuple[Stream, DecodeJob]], threads: int) -> list[Decoded]:

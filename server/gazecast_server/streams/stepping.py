@@ -37,7 +37,7 @@ class Stepper:
 
     def answer(self, stream: Stream, job: AnswerJob, made: Prediction | None = None) -> Answered:
         try:
-            answers = stream.answers.add(job.frames, made)
+            answers = stream.answers.add(job, made)
             # The frames that a moving stream holds go along in its handover.
             if job.last and not stream.queues.is_moving:
                 answers += stream.answers.flush()
