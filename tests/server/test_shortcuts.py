@@ -14,6 +14,7 @@ from gazecast_media.reading.coded import Coding, Packet
 from gazecast_media.reading.decoder import Decoder
 from gazecast_media.reading.source import Source
 from gazecast_media.reading.thinning import Thinner
+from gazecast_server.decoding.history import History
 from gazecast_server.decoding.interface import Pace, Setup
 from gazecast_server.decoding.stream_decoder import StreamDecoder
 from videos import likeness
@@ -99,6 +100,26 @@ def test_a_video_may_begin_with_any_frame(videos, name):
         )
         assert [frame.pts for frame in thin] == [frame.pts for frame in exact]
         assert thin[0].seen.fresh
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "d.ts"])
+def test_another_decoder_can_go_on_after_any_packet(videos, name):
+    def facts(frames):
+        return [
+            (*f[:4], f.look, f.seen and (f.seen.change, f.seen.picture.luma.sum())) for f in frames
+        ]
+
+    setup, packets = read(videos / name)
+    setup, packets = replace(setup, lookahead=True), packets[:40]
+    whole = facts(decoded(setup, packets))
+    first, history, before = StreamDecoder(setup), History(10**8), []
+    for count, packet in enumerate(packets[:30], 1):
+        frames = first.decode([packet], Pace.USUAL).frames
+        history.add([packet], [frame.number for frame in frames])
+        before += frames
+        rest = history.replay() + packets[count:]
+        after = decoded(setup, rest, state=first.state(), first_input=history.first)
+        assert facts(before + after) == whole, count
 
 
 def test_the_maps_are_near_the_exact_ones(client, videos):

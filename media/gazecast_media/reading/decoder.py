@@ -79,11 +79,7 @@ class Presenter:
         given = self._presentation
         if video is not None:
             if (video.width, video.height) != self._size:
-                self._size = video.width, video.height
-                self._crop, shown = _cropping(given.crop, *self._size)
-                matrix = given.display_matrix or display_matrix(video)
-                aspect = given.pixel_aspect or fraction(pixel_aspect)
-                self._geometry = Geometry.of(*shown, matrix, aspect)
+                self.measure(video, pixel_aspect)
             if self._crop:
                 (video,) = self._crop.run(video)
             if video.color_trc == UNSPECIFIED:
@@ -96,6 +92,17 @@ class Presenter:
                 video.color_range = ColorRange.JPEG
         time_s = self.tick(pts, duration)
         return Frame(video, self._geometry, time_s, pts, number, self.clock.frame_s, spare)
+
+    @property
+    def has_measured(self) -> bool:
+        return self._size != (0, 0)
+
+    def measure(self, video: av.VideoFrame, pixel_aspect: object) -> None:
+        """Take the geometry of the frames to come from this one."""
+        given, self._size = self._presentation, (video.width, video.height)
+        self._crop, shown = _cropping(given.crop, *self._size)
+        matrix = given.display_matrix or display_matrix(video)
+        self._geometry = Geometry.of(*shown, matrix, given.pixel_aspect or fraction(pixel_aspect))
 
     def tick(self, pts: int | None, duration: int = 0) -> float:
         """The next frame's time."""
@@ -257,6 +264,8 @@ class Decoder:
         aspect = self._context.sample_aspect_ratio
         if self._thinner is None:
             return [self.presenter.present(*each, aspect) for each in decoded]
+        if not self.presenter.has_measured and decoded and (video := decoded[0][0]):
+            self.presenter.measure(video, aspect)  # A stream may be resumed at a spare frame.
         merged = self._thinner.merged(decoded, last=last)
         if not resumed:  # What comes before the first picture could not have been decoded either.
             merged = dropwhile(lambda each: each[0][0] is None, merged)
