@@ -28,9 +28,11 @@ from gazecast_server.backends import gpu, open_backend, self_check
 from gazecast_server.backends.base import BackendError, Step
 from gazecast_server.backends.self_check import FRAME_S, SAME, scene
 from gazecast_server.backends.torch_engine import TorchEngine
+from gazecast_server.settings import cores
 
 _LIBRARIES = "gazecast torch tensorrt-cu13 tensorrt-cu12 tensorrt-rtx-cu13 av openvino".split()
 _LOOK_EVERY = 4
+_MOST_PROCESSES = 4
 
 
 def describe_machine() -> Iterator[str]:
@@ -108,7 +110,7 @@ def check_server(
 
     with ExitStack() as stack:
         expected, _ = maps("--backend", "cpu")
-        limits = "--max-streams", streams, "--max-live-megapixels", 10**9
+        limits = "--max-streams", streams, "--max-load", 0
         found, server = maps("--backend", backend, *limits, *flags)
         least = float(cc(found, expected).min())
         yield f"{len(found)} frames with cursors: least correlation {least:.5f} with the CPU"
@@ -184,6 +186,9 @@ def main(arguments: list[str] | None = None) -> int:
             report.section(f"The whole server on {fastest}", serve)
             nvdec = partial(serve, "--hardware-decoder", "cuda")
             report.section(f"The whole server on {fastest}, with NVDEC", nvdec)
+            if (count := min(cores() // 2, _MOST_PROCESSES)) > 1:
+                several = partial(nvdec, "--processes", str(count))
+                report.section(f"The same in {count} processes", several)
 
     report.say("")
     if "tensorrt" in args.backends and "tensorrt" not in ran:

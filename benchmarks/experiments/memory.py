@@ -42,7 +42,7 @@ def measure(minutes: float, kinds: Sequence[str], height: int = 180) -> dict[str
         video = footage.looped(lap, folder / "in.mp4", 60 * minutes)
         run("predict", lap, "-o", maps)  # Compiles the model, once.
         if "served" in kinds:
-            with Server() as server:
+            with Server("--processes", 1) as server:
                 found["predict --server"] = run(
                     "predict", video, "-o", maps, "--server", server.address
                 )

@@ -209,7 +209,7 @@ def soak(minutes: float) -> Outcome:
     ways = ["normal", "container", "cancelled", "garbage", "never_reading", "killed"]
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Server("--idle-timeout-s", _IDLE_S) as server,
+        Server("--processes", 1, "--idle-timeout-s", _IDLE_S) as server,
         ThreadPoolExecutor(_CLIENTS + 1) as pool,
     ):
         video = footage.broadcast(Path(scratch, "a.mp4"), 180)

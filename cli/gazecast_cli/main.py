@@ -1,6 +1,8 @@
 """Video in, a map of where people will look out."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # NumPy's matrices here are tiny, and its idle threads spin on the cores that decode.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python would otherwise spend a tenth of a second on collecting its modules as it exits.
+    atexit.register(gc.freeze)
     stopping.listen()
     warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
     # In a batch, the same words may be about several files.

@@ -37,7 +37,7 @@ def processes(settings: Settings) -> int:
             return 1
         # A large model spreads each step over all threads, and its time dwarfs Python's.
         large = any(is_large(catalog.find(name)) for name in settings.model)
-        alone = large or backends.may_use_gpu(settings.backend)
+        alone = large or settings.hardware_decoder or backends.may_use_gpu(settings.backend)
         return 1 if alone else threads // _THREADS_A_PROCESS
     if asked > 1 and sys.platform != "linux":
         raise ServerError("Only Linux shares a port's connections out: leave out --processes.")
