@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gazecast_media.matrices import product
+
 LOOKAHEAD_S = 0.5
 _BEHIND_S = 0.8
 _SIGMA_S, _LEAD_S = 0.27, 0.1
@@ -50,7 +52,7 @@ class Lookahead:
         weights *= near
         weights /= weights.sum(1, keepdims=True)
         maps = np.array(self.maps)
-        means: NDArray[np.float32] = weights.astype(np.float32) @ maps.reshape(len(maps), -1)
+        means = product(weights.astype(np.float32), maps.reshape(len(maps), -1))
         # One more stays, since it gives the next its duration.
         spent = max(0, bisect_left(self.times_s, times_s[-1] - _BEHIND_S) - 2)
         del self.times_s[:spent], self.maps[:spent]

@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from gazecast_media.matrices import product
+
 THUMBNAIL = _ROWS, _COLUMNS = 24, 40
 _LEAST_CHANGE = 8.0
 """The mean change of luma below which nothing has happened."""
@@ -68,9 +70,8 @@ class CutDetector:
 
 
 def _thumbnail(luma: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return _averaging(_ROWS, len(luma) // 2) @ (
-        luma[::2, ::2].astype(np.float32) @ _averaging(_COLUMNS, luma.shape[1] // 2).T
-    )
+    across = product(luma[::2, ::2].astype(np.float32), _averaging(_COLUMNS, luma.shape[1] // 2).T)
+    return product(_averaging(_ROWS, len(luma) // 2), across)
 
 
 @cache

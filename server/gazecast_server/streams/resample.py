@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gazecast_media.analysis.bars import NO_BARS, Bars
+from gazecast_media.matrices import product
 
 Size = tuple[int, int]
 """Height and width."""
@@ -23,7 +24,7 @@ def _resize(cells: NDArray[np.float32], size: Size, margins: Bars) -> NDArray[np
     if cells.shape[-2:] == size and margins == NO_BARS:
         return cells
     down = _weights(cells.shape[-2], size[0], margins[1])
-    return down @ (cells @ _across(cells.shape[-1], size[1], margins[0]))
+    return product(down, product(cells, _across(cells.shape[-1], size[1], margins[0])))
 
 
 @lru_cache(maxsize=128)
