@@ -1,4 +1,4 @@
-"""One server of several processes. A connection's second stream is relayed to the other one."""
+"""One server of several processes. A connection's second lossless stream is relayed."""
 
 import os
 import signal
@@ -41,7 +41,7 @@ def sharded(private_folders):
 
 @pytest.fixture
 def near(sharded):
-    sharded.wait_for_streams(0)
+    until(lambda: sharded.metric("gazecast_load_ratio") == 0)
     with gazecast.Client(sharded.address) as client:
         yield client
 
@@ -71,7 +71,7 @@ def test_a_relayed_stream_gets_the_same_maps_and_all_are_counted(sharded, near, 
 
 def test_cursors_find_their_stream_from_any_connection(sharded, near, pictures):
     with ExitStack() as stack:
-        for stream in opened(stack, near, 2, cursor_key=KEY, live=True):
+        for stream in opened(stack, near, 2, cursor_key=KEY):
             for viewer in range(6):
                 with gazecast.Client(sharded.address) as other:
                     cursor = gazecast.Cursors([0.0], [f"v{viewer}"], [[0.5, 0.5]])
@@ -103,6 +103,13 @@ def test_names_slots_and_pixels_are_limited_for_the_whole_server(sharded, near):
         assert "max-live-megapixels" in exchange(sharded, [request])[2]
 
 
+def test_live_streams_are_relayed_only_from_a_process_that_is_filling_up(sharded, near):
+    with ExitStack() as stack:
+        opened(stack, near, 3, live=True)
+    first, second, third = processes_of(sharded, 3)
+    assert first == second != third
+
+
 def test_a_relayed_failure_keeps_its_status_and_its_reason(sharded, near):
     opening = pb.PredictRequest(open=pb.Open(raw=pb.RawInput()))
     with stub(sharded) as service:
@@ -121,9 +128,8 @@ def test_a_relayed_failure_keeps_its_status_and_its_reason(sharded, near):
 
 @pytest.mark.parametrize(("which", "end"), [(0, "SIGKILL"), (1, "SIGKILL"), (1, "SIGSTOP")])
 def test_a_process_that_is_lost_is_replaced_and_no_frame_is(sharded, near, pictures, which, end):
-    until(lambda: sharded.metric("gazecast_load_ratio") == 0)
     with ExitStack() as stack:
-        streams = opened(stack, near, 2, live=True)
+        streams = opened(stack, near, 2)
         answers = [stream.predict(picture) for picture in pictures[:5] for stream in streams]
         counts = [sharded.metric(f"gazecast_{name}_total") for name in ("frames", "workers_lost")]
         victim = processes_of(sharded, 2)[which]
@@ -172,7 +178,7 @@ def test_it_checks_tokens_and_drains_with_a_relayed_stream(private_folders, pict
 
         with gazecast.Client(server.address) as stranger, pytest.raises(gazecast.Unauthenticated):
             stranger.stream()
-        own, relayed = opened(stack, client, 2, live=True)
+        own, relayed = opened(stack, client, 2)
         assert health() == health_pb2.HealthCheckResponse.SERVING
         server.process.terminate()
         until(lambda: [line["message"] for line in server.logs].count("Draining.") == 2)
@@ -215,7 +221,7 @@ def test_the_board_keeps_names_apart_and_shards_even(tmp_path_factory, arrivals)
     for name, front in arrivals:
         counts = np.bincount(list(running.values()), minlength=3)
         try:
-            shard = running[name] = boards[front].claim(name, front)
+            shard = running[name] = boards[front].claim(name, front, live=False)
         except CallError as error:
             assert error.reason == ("id_in_use" if name in running else "full")
             assert name in running or len(running) == 10

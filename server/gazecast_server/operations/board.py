@@ -32,6 +32,8 @@ _STREAM = np.dtype([("key", "u8"), ("shard", "u2"), ("front", "u2"), ("running",
 """front: the shard with the client's connection. An ended stream stays until its row is used."""
 _WORTH_RELAYING = 1.25
 """Relaying costs time too, so a shard keeps a stream unless it is this much busier than another."""
+_AT_EASE = 0.6
+"""Live frames cost most to relay, so a shard also keeps them while it is less full than this."""
 
 
 class Layout(NamedTuple):
@@ -105,7 +107,7 @@ class Board:
         others.megapixels = float(self._shards["megapixels"][rest].sum())
         others.failing = bool(self._shards["failing"][rest].any())
 
-    def claim(self, name: str, front: int) -> int:
+    def claim(self, name: str, front: int, *, live: bool) -> int:
         """Take the name and a slot, and choose the shard that is to run the stream."""
         with self._locked():
             running, named = self._streams["running"], self._streams["key"] == _key(name)
@@ -113,7 +115,9 @@ class Board:
                 raise errors.id_in_use(name)
             if running.all():
                 raise errors.no_slot(self.slots)
-            shard, row = self._choose(front, ()), (named if named.any() else ~running).argmax()
+            at_ease = live and self._shards["fullness"][front] < _AT_EASE
+            shard = front if at_ease else self._choose(front, ())
+            row = (named if named.any() else ~running).argmax()
             self._streams[row] = _key(name), shard, front, True
         return shard
 

@@ -42,7 +42,8 @@ class Dispatcher:
     async def open(self, opening: Opening) -> Run:
         if self._health.draining:  # The board keeps its streams that have moved, for their cursors.
             raise errors.draining()
-        shard = self._board.claim(opening.name, self._here)
+        live = opening.first.open.mode == pb.MODE_LIVE
+        shard = self._board.claim(opening.name, self._here, live=live)
         try:
             return partial(self._run, opening.name, await self._open_from(shard, opening))
         except BaseException:
