@@ -13,7 +13,7 @@ groups:
       - alert: GazecastDecodersCrash
         expr: increase(gazecast_workers_lost_total[10m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "Decoding processes on {{ $labels.instance }} crash or hang: read its log."}
+        annotations: {summary: "Decoding or serving processes on {{ $labels.instance }} crash or hang: read its log."}
       - alert: GazecastRefusing
         expr: increase(gazecast_errors_total{code="RESOURCE_EXHAUSTED"}[5m]) > 0
         for: 5m
