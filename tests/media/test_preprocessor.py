@@ -111,3 +111,14 @@ def test_frames_that_are_left_out_do_not_make_a_fast_pan_seem_calm(pictures, str
             detector.update(luma, n / 25, frames, steady=True)
         usual.append(detector.usual)
     assert usual[1] == pytest.approx(usual[0], rel=0.15)
+
+
+def test_a_surge_that_the_caller_saw_is_judged_though_the_gaps_hide_it(pictures):
+    def verdict(picture, surged):
+        detector = CutDetector(usual=60)
+        detector.update(pictures[0][40:232, 80:400, 1], 0)
+        return detector.update(picture[40:232, 80:400, 1], 0.04, surged=surged)
+
+    other, panned = pictures[20], np.roll(pictures[0], 24, 1)
+    verdicts = verdict(other, False), verdict(other, True), verdict(panned, True)
+    assert verdicts == (Change.NONE, Change.CUT, Change.NONE)

@@ -12,7 +12,7 @@ from gazecast_media.matrices import product
 THUMBNAIL = _ROWS, _COLUMNS = 24, 40
 _LEAST_CHANGE = 8.0
 """The mean change of luma below which nothing has happened."""
-_SURGE = 2.2
+SURGE = 2.2
 """A cut changes the picture this many times more than the frames before it did."""
 _LEAP = 5.0
 _GROWTH = 0.5
@@ -39,14 +39,23 @@ class CutDetector:
     flash_s: float | None = None
 
     def update(
-        self, luma: NDArray[np.uint8], time_s: float, frames: int = 1, *, steady: bool = False
+        self,
+        luma: NDArray[np.uint8],
+        time_s: float,
+        frames: int = 1,
+        *,
+        steady: bool = False,
+        surged: bool = False,
     ) -> Change:
-        """frames: since the last that it saw. steady: this is known to be no cut or flash."""
+        """frames: since the last that it saw. steady: this is known to be no cut or flash.
+
+        surged: a caller who sees every frame has found a surge. With gaps, `usual` is only a guess.
+        """
         now, last = _thumbnail(luma), self.last
         verdict = Change.NONE
         if last is not None:
             change = float(np.abs(now - last).sum()) / now.size
-            if not steady and change > max(_LEAST_CHANGE, _SURGE * self.usual):
+            if not steady and change > max(_LEAST_CHANGE, 0 if surged else SURGE * self.usual):
                 match = _best_match(now, last)
                 if self._is_flash(now, last, time_s, match > _ALIKE):
                     return Change.FLASH

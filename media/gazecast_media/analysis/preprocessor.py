@@ -55,12 +55,13 @@ class Preprocessor:
         *,
         frames: int = 1,
         steady: bool = False,
+        surged: bool = False,
         wanted: bool = True,
     ) -> ModelInput:
-        """frames, steady: as the `CutDetector` takes them. wanted: even if this is no cut."""
+        """frames, steady, surged: for the `CutDetector`. wanted: even if this is no cut."""
         before = self.framing
         whole, picture = self._shrink(video, geometry)
-        change = self.cuts.update(picture.luma, time_s, frames, steady=steady)
+        change = self.cuts.update(picture.luma, time_s, frames, steady=steady, surged=surged)
         new_shot = change is Change.CUT
         measured = new_shot or (wanted and change is not Change.FLASH)
         if measured and self.bars.update(whole.luma, time_s, new_shot):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gazecast_media.analysis.cuts import Change
+from gazecast_media.analysis.cuts import SURGE, Change
 from gazecast_media.analysis.preprocessor import ModelInput, Preprocessor
 from gazecast_media.analysis.shrink import glance
 from gazecast_media.reading.decoder import Frame
@@ -41,7 +41,7 @@ class Selector:
     ) -> None:
         self._preprocessor, self._schedule, self._redecode = preprocessor, schedule, redecode
         self._glance: NDArray[np.int16] | None = None
-        self._usual = 0.0
+        self._usual, self._surged = 0.0, False
         self._passed: AnyFrame | None = None
         """The last frame with a picture, if it got only a glance."""
         self._unexamined = 0
@@ -64,27 +64,34 @@ class Selector:
             selected = [self._examine(each) for each in self._redecode(spare)]
         else:
             self._unexamined += len(spare)
-        return [*selected, self._examine(frame)]
+        return [*selected, self._examine(frame, surged=self._surged and not spare)]
 
-    def _examine(self, frame: AnyFrame, *, steady: bool = False) -> Selected:
+    def _examine(self, frame: AnyFrame, *, steady: bool = False, surged: bool = False) -> Selected:
         if frame.video is None:
             self._unexamined += 1
             return Selected()
         frames, self._passed, self._unexamined = self._unexamined + 1, None, 0
         due = self._schedule.is_due(frame.time_s)
         seen = self._preprocessor.process(
-            frame.video, frame.geometry, frame.time_s, frames=frames, steady=steady, wanted=due
+            frame.video,
+            frame.geometry,
+            frame.time_s,
+            frames=frames,
+            steady=steady,
+            surged=surged,
+            wanted=due,
         )
         if not (seen.fresh or (due and seen.change is not Change.FLASH)):
             return Selected()
         return Selected(seen, self._schedule.step(frame.time_s, seen.picture.luma, seen.fresh))
 
     def _jumps(self, now: NDArray[np.int16] | None, frames: int) -> bool:
-        last, self._glance = self._glance, now
+        last, self._glance, self._surged = self._glance, now, False
         if now is None or last is None or now.shape != last.shape:
             return True
         change, reach = int(np.add.reduce(abs(now - last), None)) / now.size, frames**0.5
         jumps = change > _JUMP * self._usual * reach + _LEAST_JUMP
+        self._surged = jumps and 0 < SURGE * self._usual < change
         # One jump must not raise the bar so far that it hides the next.
         self._usual += 0.3 * (min(change / reach, 2 * self._usual + _LEAST_JUMP) - self._usual)
         return jumps
