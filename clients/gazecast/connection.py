@@ -7,13 +7,14 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import grpc
 
 from gazecast import errors
 from gazecast.errors import InvalidInput, Timeout, Unavailable
 from gazecast.local import LocalServer
+from gazecast.protocol import StreamState
 from gazecast_proto import IN_BAND, STREAM_ID_KEY, is_local
 from gazecast_proto.saliency_pb2_grpc import SaliencyServiceStub
 
@@ -105,11 +106,6 @@ class Connection:
         return Timeout(f"{self.server} did not accept the stream within {self.timeout_s:g} s.")
 
 
-class Running(Protocol):
-    @property
-    def over(self) -> bool: ...
-
-
 class Channels:
     """A client's channels, and those of its streams that have moved. library: as in `open`."""
 
@@ -118,10 +114,10 @@ class Channels:
         self.local: LocalServer | None = None
         """Streams refer to it from here, so that it runs for as long as one of them does."""
         self._all: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._shared: list[tuple[Any, Any, weakref.WeakSet[Running]]] = []
+        self._shared: list[tuple[Any, Any, weakref.WeakSet[StreamState]]] = []
         self._lock = threading.Lock()
 
-    def stub(self, stream: Running | None = None) -> Any:
+    def stub(self, stream: StreamState | None = None) -> Any:
         """Channels are made on first use, since asyncio's belong to the loop that makes them."""
         with self._lock:
             usable = (each for each in self._shared if not stream or _has_room(each[2]))
@@ -154,5 +150,5 @@ class Channels:
         return [channel.close() for channel in list(self._all)]
 
 
-def _has_room(streams: Iterable[Running]) -> bool:
+def _has_room(streams: Iterable[StreamState]) -> bool:
     return sum(not each.over for each in streams) < _STREAMS_A_CONNECTION

@@ -9,8 +9,9 @@ Bars = tuple[float, float]
 """The width of each side bar and the height of each top or bottom one, as shares of the picture."""
 NO_BARS: Bars = (0.0, 0.0)
 
-_DARK, _LIT = 24, 0.01
-"""A line is lit if more than this share of it is brighter than that."""
+_DARK = 24
+_LIT = 0.01
+"""A line is lit if more than this share of its pixels is brighter than `_DARK`."""
 _THINNEST, THICKEST = 0.025, 0.4
 _SAME = 0.015
 _CHECK_EVERY_S = 0.25

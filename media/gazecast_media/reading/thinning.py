@@ -42,7 +42,7 @@ class Thinner:
         self._spare: set[int] = set()
 
     def go_on(self) -> None:
-        """Another decoder has shown the video's first frame."""
+        """The video's first frame has been shown, by this decoder or by an earlier one."""
         self._first_pts = -math.inf
 
     def is_spare(self, packet: Packet) -> bool:

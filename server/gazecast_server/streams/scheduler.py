@@ -11,8 +11,8 @@ Q = TypeVar("Q", bound=Hashable)
 SHARE = 0.1
 """Live streams go before others, which still get this much for each second of theirs."""
 MODEL_SHARE = 1.0
-"""A step completes an answer, so it goes before decoding while the model has had less than this
-for each second of that. Past it decoding goes first: a frame can skip the model, but not that."""
+"""Seconds of the model for each second of decoding. Within this share a step goes first, since it
+completes an answer. Past it decoding does, since a frame can skip the model but not the decoder."""
 _MOST_OWED_S = 0.02
 
 

@@ -28,7 +28,7 @@ _SHARED_MEMORY = "/dev/shm"
 _TICK_S = 0.1
 _RETRY_S = 5.0
 _HUNG_AFTER = 3
-"""Times the wait for a decoder. It is counted in ticks, which a stall of the machine stops too."""
+"""Times --decode-timeout-s. It is counted in ticks, so a stall of the machine adds nothing."""
 
 
 async def supervise(
